@@ -1,0 +1,1 @@
+"""Durable conversations with AI agents."""

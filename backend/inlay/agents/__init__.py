@@ -1,0 +1,1 @@
+"""What runs a turn: the graph walk, models, tools and native agents."""

@@ -1,0 +1,1 @@
+"""Tools that run on the server: Python functions and MCP servers."""

@@ -1,0 +1,138 @@
+"""Conversations as clients see them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from inlay.core.rows import Outcome, Row, Status
+
+WINDOW_ROWS = 200
+MAX_PAGE = 1000
+
+
+class Origin(BaseModel):
+    """Where a fork was made: the message that was edited or answered anew."""
+
+    conversation_id: str
+    seq: int
+
+
+class Hit(BaseModel):
+    """A search match. `seq` is None when only the title matched."""
+
+    seq: int | None
+    snippet: str
+
+
+class Conversation(BaseModel):
+    id: str
+    agent: str
+    version: int
+    """Drafts have negative numbers."""
+    title: str | None
+    status: Status
+    turn: int
+    last_seq: int
+    created_at: datetime
+    updated_at: datetime
+    pinned: bool = False
+    archived: bool = False
+    unseen: bool = False
+    """A turn has ended or parked since the owner last marked the conversation seen."""
+    stopping: bool = False
+    activity: str | None = None
+    """What the running turn is busy with besides writing, such as a tool or a download."""
+    origin: Origin | None = None
+    invocation_id: str | None = None
+    """Set while a program drives the conversation, which makes it read-only for everyone else."""
+    session: str | None = None
+    """Native agents only: "live", "retained", or the reason why the session was not kept."""
+    hit: Hit | None = None
+
+
+class ConversationPage(BaseModel):
+    items: list[Conversation]
+    has_more: bool
+
+
+class PendingTool(BaseModel):
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    needs: Literal["output", "approval"]
+
+
+NodeStatus = Literal["running", "waiting", "done", "cancelled", "failed"]
+
+
+class NodeProgress(BaseModel):
+    node: str
+    path: str
+    type: str
+    status: NodeStatus
+
+
+class SubagentProgress(BaseModel):
+    path: str
+    agent: str
+    status: NodeStatus
+    outputs: dict[str, Any]
+
+
+class RunProgress(BaseModel):
+    turn: int
+    status: Status
+
+
+class Progress(BaseModel):
+    run: RunProgress | None = None
+    nodes: list[NodeProgress] = []
+    subagents: list[SubagentProgress] = []
+
+
+class State(BaseModel):
+    """Everything about a conversation but its rows: the data of a `state` event."""
+
+    conversation: Conversation
+    bindings: dict[str, Any]
+    subagent_outputs: dict[str, dict[str, Any]]
+    """Each subagent's own bindings by its path, however long ago they were set."""
+    pending_tools: list[PendingTool]
+    progress: Progress
+
+
+class Snapshot(State):
+    rows: list[Row]
+    cursor: int
+    """The highest seq up to which every row is closed: subscribe from here."""
+    has_earlier: bool
+    has_later: bool
+
+
+class Delta(BaseModel):
+    seq: int
+    text: str
+
+
+class Result(BaseModel):
+    type: Literal["result"] = "result"
+    turn: int
+    outcome: Outcome
+    text: str
+    bindings: dict[str, Any]
+
+
+class Cancelled(BaseModel):
+    type: Literal["cancelled"] = "cancelled"
+    turn: int
+
+
+class Failed(BaseModel):
+    type: Literal["error"] = "error"
+    turn: int
+    code: str
+    detail: str
+
+
+Reply = Annotated[Result | Cancelled | Failed, Field(discriminator="type")]

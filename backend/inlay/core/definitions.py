@@ -1,0 +1,224 @@
+"""Agent definitions: what an agent file says, and the frozen form that a version keeps."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from inlay.core.invocations import Capability
+from inlay.core.requests import Name
+
+Schema = dict[str, Any]
+BindingName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class BaseNode(Section):
+    next: Name | None = None
+    """The node that follows. Without one, the walk ends."""
+
+
+class LlmNode(BaseNode):
+    type: Literal["llm"]
+    model: str = "default"
+    system: str | None = None
+    """A template for the whole system message."""
+    prompt: str | None = None
+    """A template for a user message that is added to the history when the node begins."""
+    tools: list[str] = []
+    """Python tools and client tools by name; MCP tools as `server.tool` or `server.*`."""
+    output: BindingName | None = None
+    output_schema: Schema | None = None
+    """A JSON Schema that the answer must fit. The output is then the parsed value."""
+
+
+class UserTurnNode(BaseNode):
+    type: Literal["user_turn"]
+    output: BindingName | None = None
+
+
+class ToolNode(BaseNode):
+    type: Literal["tool"]
+    tool: str
+    arguments: dict[str, Any] = {}
+    """Strings are templates. One that is a single `{{ expression }}` keeps the value's type."""
+    output: BindingName | None = None
+    on_error: Name | None = None
+    """Where to go when the call fails or is denied. Without it, the turn fails."""
+
+
+class Case(Section):
+    when: str
+    """An expression over the bindings."""
+    next: Name
+
+
+class BranchNode(BaseNode):
+    type: Literal["branch"]
+    cases: list[Case] = Field(min_length=1)
+    """The first case that holds is taken; `next` when none does."""
+
+
+class SubagentNode(BaseNode):
+    type: Literal["subagent"]
+    agent: Name
+    inputs: dict[BindingName, Any] = {}
+    """Templates, like a tool node's arguments."""
+    promote: dict[BindingName, BindingName] = {}
+    """Parent binding: subagent binding."""
+
+
+Node = Annotated[LlmNode | UserTurnNode | ToolNode | BranchNode | SubagentNode, Field(discriminator="type")]
+
+
+class ClientTool(Section):
+    description: str = ""
+    parameters: Schema = {"type": "object", "properties": {}}
+
+
+class Grant(Section):
+    max_turns: int = Field(default=1, ge=1, le=8)
+    """The most turns that one invocation may take."""
+    users: list[str] | None = None
+    """Who may use the agent besides operators. Without it, everyone."""
+    retain_sessions: bool = False
+    chat: bool = False
+    """Lets people chat with a native agent."""
+    permissions: Literal["deny", "ask"] = "deny"
+    """What becomes of a native agent's permission requests."""
+
+
+class Definition(Section):
+    """An Inlay agent: a graph of nodes, or a native coding agent."""
+
+    id: Name
+    title: str | None = None
+    description: str | None = None
+    entry: Name | None = None
+    nodes: dict[Name, Node] = {}
+    inputs: dict[BindingName, Schema] = {}
+    """A JSON Schema for each input. One without a `default` is required."""
+    client_tools: dict[Name, ClientTool] = {}
+    approve: list[str] = []
+    """Tools that wait for a person's approval before each call."""
+    native: str | None = None
+    """A `[clients.*]` entry of inlay.toml."""
+    grant: Grant = Grant()
+
+    @model_validator(mode="after")
+    def _graph_or_native(self) -> Self:
+        if self.native is None and not (self.entry and self.nodes):
+            raise ValueError("give entry and nodes for a graph, or native for a coding agent")
+        if self.native is not None and (self.entry or self.nodes or self.client_tools or self.approve):
+            raise ValueError("a native agent has no entry, nodes, client_tools or approve; remove them")
+        return self
+
+
+class ToolSpec(BaseModel):
+    """A tool as a version froze it. `name` is what agent files call it, such as `files.read`."""
+
+    name: str
+    source: Literal["python", "mcp", "client"]
+    description: str
+    parameters: Schema
+    returns: Schema | None = None
+    idempotent: bool = False
+    approval: bool = False
+
+
+class FrozenAgent(BaseModel):
+    """An immutable version, whole: its tools' schemas and its subagents are inside it."""
+
+    definition: Definition
+    version: int
+    tools: dict[str, ToolSpec] = {}
+    subagents: dict[str, "FrozenAgent"] = {}
+
+    @property
+    def interactive(self) -> bool:
+        """False for a pipeline, which takes only its first message."""
+        return (
+            self.definition.native is not None
+            or any(node.type == "user_turn" for node in self.definition.nodes.values())
+            or any(subagent.interactive for subagent in self.subagents.values())
+        )
+
+    @property
+    def capabilities(self) -> list[Capability]:
+        if self.definition.native is not None:
+            return ["conversation", "events", "sessions"]
+        return ["conversation", "events"] if self.interactive else ["events"]
+
+
+class Signature(BaseModel):
+    """The JSON Schemas that a typed client is generated from."""
+
+    inputs: dict[str, Schema]
+    bindings: dict[str, Schema]
+    subagent_outputs: dict[str, dict[str, Schema]]
+    """By the subagent's path."""
+    client_tools: dict[str, ClientTool]
+
+
+class AgentInfo(BaseModel):
+    """One version of an agent as its users see it. The grant is the published version's."""
+
+    id: str
+    title: str
+    description: str | None
+    kind: Literal["graph", "native"]
+    version: int
+    published_version: int | None
+    draft_version: int | None
+    """Shown to operators only."""
+    interactive: bool
+    chat: bool
+    """Whether a person can start a conversation with it."""
+    cannot_fork: str | None
+    withdrawn: str | None
+    """The operator's reason, if this version takes no new turn."""
+    built_in_model: bool
+    """Whether a node answers with the small built-in model."""
+    capabilities: list[Capability]
+    max_turns: int
+    signature: Signature
+
+
+class AgentList(BaseModel):
+    items: list[AgentInfo]
+
+
+class Review(BaseModel):
+    """What a version may do, and how that differs from the published one."""
+
+    agent: str
+    version: int | None
+    """The version that was made; None for a review alone."""
+    abilities: list[str]
+    added: list[str]
+    removed: list[str]
+    diff: str
+    digest: str
+    """Names exactly what was reviewed. Publishing takes it as the approval."""
+
+
+class VersionInfo(BaseModel):
+    agent: str
+    version: int
+    published: bool
+    withdrawn: str | None
+    author: str
+    created_at: datetime
+    grant: Grant
+    abilities: list[str]
+    diff: str
+    """Against the version before it."""
+
+
+class VersionList(BaseModel):
+    items: list[VersionInfo]
+    withdrawn: str | None
+    """The reason, if the whole agent is withdrawn."""

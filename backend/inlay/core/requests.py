@@ -1,0 +1,62 @@
+"""The bodies of requests about conversations."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from inlay.core.text import Json, JsonObject, Text
+
+MAX_NUMBER = 2**31 - 1
+Number = Annotated[int, Field(ge=0, le=MAX_NUMBER)]
+Pin = Annotated[int, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)] | Literal["draft"]
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Start(Request):
+    agent: Name
+    text: Text
+    version: Pin | None = None
+    inputs: JsonObject = {}
+
+
+class Message(Request):
+    text: Text
+
+
+class Cancel(Request):
+    turn: Number | None = None
+
+
+class ToolAnswer(Request):
+    call_id: Text
+    output: Json = None
+    error: Text | None = None
+    """Says that a client tool failed, in place of an output."""
+    approved: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        # An output of null is an answer too, so its presence counts rather than its value.
+        given = ["output" in self.model_fields_set, self.error is not None, self.approved is not None]
+        if sum(given) != 1:
+            raise ValueError("give exactly one of output, error and approved")
+        return self
+
+
+class Edit(Request):
+    title: Annotated[Text, Field(max_length=200)] | None = None
+    pinned: bool | None = None
+    archived: bool | None = None
+    unseen: Literal[False] | None = None
+
+
+class Fork(Request):
+    """With `text`, replace the user message at `seq`. Without, answer anew the turn that holds `seq`."""
+
+    seq: Number
+    text: Text | None = None

@@ -1,0 +1,65 @@
+"""Making any string storable: valid text is kept as it is, and the rest becomes U+FFFD."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+from pydantic_core import to_json
+
+TITLE_LENGTH = 80
+
+
+def mend(text: str) -> str:
+    """Join surrogate pairs and replace lone surrogates."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def mend_value(value: Any) -> Any:
+    """Mend every string in a JSON value."""
+    if isinstance(value, str):
+        return mend(value)
+    if isinstance(value, dict):
+        return {mend_value(key): mend_value(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [mend_value(each) for each in value]
+    return value
+
+
+Text = Annotated[str, BeforeValidator(mend_value)]
+Json = Annotated[Any, BeforeValidator(mend_value)]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(mend_value)]
+
+
+class StreamMender:
+    """Mends text that arrives in pieces, where a cut may fall inside a surrogate pair."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        piece, self._held = self._held + piece, ""
+        if piece and "\ud800" <= piece[-1] <= "\udbff":
+            piece, self._held = piece[:-1], piece[-1]
+        return mend(piece)
+
+    def finish(self) -> str:
+        rest, self._held = self._held, ""
+        return mend(rest)
+
+
+def json_text(value: Any) -> str:
+    return to_json(value, inf_nan_mode="null").decode()
+
+
+def as_text(value: Any) -> str:
+    """A string as itself, and any other value as JSON."""
+    return value if isinstance(value, str) else json_text(value)
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def title_from(message: str) -> str | None:
+    return shorten(" ".join(message.lstrip()[: TITLE_LENGTH * 8].split()), TITLE_LENGTH) or None

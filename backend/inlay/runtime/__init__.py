@@ -1,0 +1,1 @@
+"""Where and when turns run: dispatch, supervision, recovery and clean-up."""

@@ -1,0 +1,1 @@
+"""Use cases with their access checks, shared by the API and the command line."""

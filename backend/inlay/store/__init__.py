@@ -1,0 +1,1 @@
+"""The database: tables, the log writer and queries."""
