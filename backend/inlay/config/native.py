@@ -1,21 +1,56 @@
 """The `[clients.*]` and `[sessions]` tables."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from inlay.config.section import Section
+from inlay.core.invocations import FileName
+
+ProfileName = Literal["codex", "claude", "opencode", "gemini", "custom"]
 
 
 class ClientSettings(Section):
-    profile: Literal["codex", "claude", "opencode", "gemini", "custom"]
-    command: list[str] | None = None
+    """How to start one native agent. Paths on the server may be relative to the home folder."""
+
+    profile: ProfileName
+    command: list[str] | None = Field(default=None, min_length=1)
     env: dict[str, str] = {}
     pass_env: list[str] = []
-    records: list[str] = []
+    """Variables of the server that the agent gets. Their values count as credentials."""
+    files: dict[FileName, Path] = {}
+    """Configuration to copy into the agent's HOME: its name there, and its source."""
+    credentials: dict[FileName, Path] = {}
+    """Like `files`, for those that hold credentials."""
+    records: list[FileName] = []
+    workspace: Path | None = None
+    mode: str | None = None
+    auth_method: str | None = None
+    start_timeout_s: PositiveFloat = 60
+    sandbox: bool = False
+    sandbox_read: list[Path] = []
+    open_to_members: bool = False
 
-    @property
-    def open_to_members(self) -> bool:
-        return False
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.profile == "custom" and not self.command:
+            raise ValueError('the custom profile needs a command, such as command = ["my-agent", "--acp"]')
+        if self.profile != "custom" and self.records:
+            raise ValueError(f"the {self.profile} profile knows its own records; remove records")
+        if self.open_to_members and not self.sandbox:
+            raise ValueError(
+                "open_to_members needs sandbox = true, or members could read all of Inlay's data"
+            )
+        if self.sandbox_read and not self.sandbox:
+            raise ValueError("sandbox_read does nothing without sandbox = true")
+        return self
 
 
 class SessionSettings(Section):
-    pass
+    per_user: PositiveInt = 16
+    max_bytes: PositiveInt = 8 * 1024 * 1024
+    lifetime_hours: PositiveFloat = 24
+    chats_per_user: PositiveInt = 32
+    chat_lifetime_hours: PositiveFloat = 30 * 24
+    chat_idle_s: PositiveFloat = 120
