@@ -1,0 +1,50 @@
+"""Importing and exporting, as clients see them."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from inlay.core.errors import Invalid
+from inlay.core.requests import Name, Request
+from inlay.core.text import Json, Text
+
+ExportFormat = Literal["json", "markdown"]
+LISTED_FAILURES = 100
+
+
+class BadFile(Invalid):
+    code = "bad_file"
+
+
+class PlainMessage(BaseModel):
+    role: Text
+    content: Json
+    """A string, or a list of parts such as {"type": "text", "text": "…"}."""
+
+
+class ImportMessages(Request):
+    agent: Name
+    title: Annotated[Text, Field(max_length=200)] | None = None
+    messages: Annotated[list[PlainMessage], Field(min_length=1)]
+
+
+class ImportFailure(BaseModel):
+    position: int
+    """Which conversation of the file, counting from 1."""
+    title: str | None
+    detail: str
+
+
+class ImportReport(BaseModel):
+    done: bool = False
+    fraction: float = 0
+    """How much of the file has been read, from 0 to 1."""
+    imported: int = 0
+    skipped: int = 0
+    """Conversations that were there already, or that hold no message."""
+    failed: int = 0
+    messages: int = 0
+    failures: list[ImportFailure] = []
+    """The first hundred."""
+    error: str | None = None
+    """Why the rest of the file could not be read. What came before it is kept."""

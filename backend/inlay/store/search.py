@@ -1,0 +1,141 @@
+"""Search: a rebuildable index of titles and closed messages. Everything runs in the caller's transaction."""
+
+from typing import Protocol
+
+from sqlalchemy import ColumnElement, Connection, select, tuple_
+
+from inlay.core.conversations import Hit
+from inlay.core.search_terms import Query, terms_of
+from inlay.store import search_sqlite
+from inlay.store.tables import conversations, rows
+
+TITLE_SEQ = 0
+SEARCHED_KINDS = ("user", "assistant")
+# How many of the newest conversations to look through, for each hit wanted, before asking the whole index.
+WINDOWS = (2, 24)
+REBUILD_BATCH = 1000
+
+Entries = list[tuple[int, str]]
+
+
+class Index(Protocol):
+    """One database's form of the index. Its entries are pairs of a seq and the terms of that row."""
+
+    def create(self, connection: Connection) -> None: ...
+    def clear(self, connection: Connection) -> None: ...
+    def add(self, connection: Connection, user_id: int, conversation: int, entries: Entries) -> None: ...
+    def remove(self, connection: Connection, conversation: int, entries: Entries) -> None: ...
+    def purge(self, connection: Connection) -> None: ...
+
+    def match(
+        self, connection: Connection, user_id: int, query: Query, among: list[int] | None
+    ) -> dict[int, int]:
+        """The highest matching seq of each conversation. It may return others' too."""
+        ...
+
+    def is_among(self, column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
+        """IN, for more values than a statement may have parameters."""
+        ...
+
+
+def _index(connection: Connection) -> Index:
+    if connection.dialect.name == "sqlite":
+        return search_sqlite
+    from inlay.store import search_postgres
+
+    return search_postgres
+
+
+def _as_terms(entries: Entries) -> Entries:
+    return [(seq, terms) for seq, text in entries if (terms := terms_of(text))]
+
+
+def create(connection: Connection) -> None:
+    _index(connection).create(connection)
+
+
+def add(connection: Connection, user_id: int, conversation: int, entries: Entries) -> None:
+    """Index pairs of a seq and its text."""
+    if indexed := _as_terms(entries):
+        _index(connection).add(connection, user_id, conversation, indexed)
+
+
+def remove(connection: Connection, user_id: int, conversation: int, entries: Entries) -> None:
+    """Take out entries, each given once and exactly as it was added."""
+    if indexed := _as_terms(entries):
+        _index(connection).remove(connection, conversation, indexed)
+
+
+def purge(connection: Connection) -> None:
+    """Rewrite the parts of the index that still hold the words of removed entries."""
+    _index(connection).purge(connection)
+
+
+def find(
+    connection: Connection, user_id: int, query: str, narrow: ColumnElement[bool], limit: int, offset: int
+) -> list[tuple[int, Hit]]:
+    """The keys of a user's matching conversations, newest activity first, each with its newest match."""
+    parsed = Query.parse(query)
+    if not parsed.words:
+        return []
+    found = _newest_matches(connection, user_id, parsed, narrow, offset + limit)[offset:]
+    texts = _texts(connection, found)
+    return [
+        (key, Hit(seq=seq or None, snippet=parsed.snippet(texts[key]))) for key, seq in found if key in texts
+    ]
+
+
+def _newest_matches(
+    connection: Connection, user_id: int, query: Query, narrow: ColumnElement[bool], wanted: int
+) -> list[tuple[int, int]]:
+    """A common word is in enough of the newest conversations, and any other has few matches to sort."""
+    index = _index(connection)
+    key, updated_at = conversations.c.key, conversations.c.updated_at
+    newest = (
+        select(key).where(conversations.c.user_id == user_id, narrow).order_by(updated_at.desc(), key.desc())
+    )
+    for size in (wanted * factor for factor in WINDOWS):
+        window = list(connection.scalars(newest.limit(size)))
+        seqs = index.match(connection, user_id, query, window)
+        found = [(each, seqs[each]) for each in window if each in seqs]
+        if len(found) >= wanted or len(window) < size:
+            return found[:wanted]
+    seqs = index.match(connection, user_id, query, None)
+    # Adding 0 keeps the planner from walking all of the user's conversations in order.
+    matching = select(key).where(
+        index.is_among(key, list(seqs)), conversations.c.user_id + 0 == user_id, narrow
+    )
+    keys = connection.scalars(matching.order_by(updated_at.desc(), key.desc()).limit(wanted))
+    return [(each, seqs[each]) for each in keys]
+
+
+def _texts(connection: Connection, found: list[tuple[int, int]]) -> dict[int, str]:
+    titled = [key for key, seq in found if seq == TITLE_SEQ]
+    titles = select(conversations.c.key, conversations.c.title).where(conversations.c.key.in_(titled))
+    messages = select(rows.c.conversation, rows.c.text).where(
+        # SQLite looks up no pairs by index, so each half is given alone as well.
+        rows.c.conversation.in_([key for key, _ in found]),
+        rows.c.seq.in_({seq for _, seq in found}),
+        tuple_(rows.c.conversation, rows.c.seq).in_(found),
+    )
+    return {
+        key: text for statement in (titles, messages) for key, text in connection.execute(statement) if text
+    }
+
+
+def rebuild(connection: Connection) -> None:
+    """Make the index anew from the titles and rows."""
+    _index(connection).clear(connection)
+    owned = select(conversations.c.key, conversations.c.user_id, conversations.c.title)
+    for key, user_id, title in connection.execute(owned.order_by(conversations.c.key)).all():
+        entries, last_seq = [(TITLE_SEQ, title or "")], TITLE_SEQ
+        messages = select(rows.c.seq, rows.c.text).where(
+            rows.c.conversation == key, rows.c.kind.in_(SEARCHED_KINDS), rows.c.state != "open"
+        )
+        while True:
+            page = messages.where(rows.c.seq > last_seq).order_by(rows.c.seq).limit(REBUILD_BATCH)
+            batch = [(seq, text) for seq, text in connection.execute(page)]
+            add(connection, user_id, key, entries + batch)
+            if len(batch) < REBUILD_BATCH:
+                break
+            entries, last_seq = [], batch[-1][0]

@@ -1,0 +1,78 @@
+"""The search index on PostgreSQL: ready-made terms in a tsvector, so no parser or locale has a say."""
+
+import re
+
+from sqlalchemy import ColumnElement, Connection, Integer, any_, literal
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from inlay.core.search_terms import Query
+
+# A lexeme may have 2 KB and a tsvector 1 MB, at up to four bytes a character.
+TERM_LENGTH = 100
+_PIECE = re.compile(r".{1,100000}(?: |$)")
+
+
+def create(connection: Connection) -> None:
+    for statement in (
+        "CREATE TABLE search_entries (conversation bigint NOT NULL, seq integer NOT NULL,"
+        " user_id integer NOT NULL, terms tsvector NOT NULL)",
+        "CREATE INDEX search_entries_by_row ON search_entries (conversation, seq)",
+        # The default pending list of 4 MB is read by every search, and flushed in the middle of some send.
+        "CREATE INDEX search_entries_by_term ON search_entries USING gin (terms)"
+        " WITH (gin_pending_list_limit = 512)",
+    ):
+        connection.exec_driver_sql(statement)
+
+
+def clear(connection: Connection) -> None:
+    connection.exec_driver_sql("TRUNCATE search_entries")
+
+
+def add(connection: Connection, user_id: int, conversation: int, entries: list[tuple[int, str]]) -> None:
+    pieces = [
+        (seq, piece.strip())
+        for seq, terms in entries
+        for piece in _PIECE.findall(" ".join({term[:TERM_LENGTH] for term in terms.split()}))
+    ]
+    connection.exec_driver_sql(
+        "INSERT INTO search_entries SELECT %s, seq, %s, array_to_tsvector(string_to_array(terms, ' '))"
+        " FROM unnest(%b::integer[], %b::text[]) AS entry (seq, terms)",
+        (conversation, user_id, [seq for seq, _ in pieces], [piece for _, piece in pieces]),
+    )
+
+
+def remove(connection: Connection, conversation: int, entries: list[tuple[int, str]]) -> None:
+    connection.exec_driver_sql(
+        "DELETE FROM search_entries WHERE conversation = %s AND seq = ANY(%s::integer[])",
+        (conversation, [seq for seq, _ in entries]),
+    )
+
+
+def purge(connection: Connection) -> None:
+    """Deleted entries are left to autovacuum, like deleted rows."""
+
+
+def match(connection: Connection, user_id: int, query: Query, among: list[int] | None) -> dict[int, int]:
+    # Terms hold no ASCII punctuation, so the quotes cannot be broken out of.
+    wanted = " & ".join(
+        [f"'{term[:TERM_LENGTH]}'" for term in query.terms]
+        + [f"'{prefix[:TERM_LENGTH]}':*" for prefix in query.prefixes]
+    )
+    if among is None:
+        found = connection.exec_driver_sql(
+            "SELECT conversation, max(seq) FROM search_entries"
+            " WHERE terms @@ %s::tsquery AND user_id = %s GROUP BY 1",
+            (wanted, user_id),
+        )
+    else:
+        # ts_match_vq is @@ without the term index, which would list every match of a common word.
+        found = connection.exec_driver_sql(
+            "SELECT key, seq FROM unnest(%b::bigint[]) AS key, LATERAL (SELECT seq FROM search_entries"
+            " WHERE conversation = key AND ts_match_vq(terms, %s::tsquery) ORDER BY seq DESC LIMIT 1) AS newest",
+            (among, wanted),
+        )
+    return dict(found.tuples().all())
+
+
+def is_among(column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
+    return column == any_(literal(keys, ARRAY(Integer)))

@@ -1,0 +1,104 @@
+"""The search index on SQLite: contentless FTS5 tables, each for one range of conversations.
+
+FTS5 deletes by adding a marker, and the words stay in the file until their whole table is rewritten. Keeping
+the tables small is what lets an erasure be complete at a cost that does not grow with the index.
+"""
+
+import json
+from bisect import bisect_right
+from itertools import groupby
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from inlay.core.search_terms import Query
+
+SHARD_CHARACTERS = 12_000_000
+"""A shard that has indexed this much takes no further conversation."""
+SEQ_BITS = 24
+SEQ_MASK = (1 << SEQ_BITS) - 1
+
+_SHARD_OF = "(SELECT max(first) FROM search_shards WHERE first <= :conversation)"
+
+
+def create(connection: Connection) -> None:
+    connection.exec_driver_sql(
+        "CREATE TABLE search_shards (first INTEGER PRIMARY KEY, last INTEGER NOT NULL,"
+        " characters INTEGER NOT NULL, has_removed INTEGER NOT NULL DEFAULT 0)"
+    )
+
+
+def clear(connection: Connection) -> None:
+    for shard in connection.exec_driver_sql("DELETE FROM search_shards RETURNING first").scalars().all():
+        connection.exec_driver_sql(f"DROP TABLE IF EXISTS search_{shard}")
+
+
+def add(connection: Connection, user_id: int, conversation: int, entries: list[tuple[int, str]]) -> None:
+    values = {"conversation": conversation, "added": sum(len(terms) for _, terms in entries)}
+    shard = connection.exec_driver_sql(
+        "UPDATE search_shards SET last = max(last, :conversation), characters = characters + :added"
+        f" WHERE first = {_SHARD_OF} AND (last >= :conversation OR characters < {SHARD_CHARACTERS})"
+        " RETURNING first",
+        values,
+    ).scalar()
+    if shard is None:
+        shard = conversation
+        connection.exec_driver_sql(
+            "INSERT INTO search_shards (first, last, characters) VALUES (:conversation, :conversation, :added)",
+            values,
+        )
+        connection.exec_driver_sql(
+            f"CREATE VIRTUAL TABLE search_{shard}"
+            " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
+        )
+    connection.exec_driver_sql(
+        f"INSERT INTO search_{shard} (rowid, terms) VALUES (?, ?)", _documents(conversation, entries)
+    )
+
+
+def remove(connection: Connection, conversation: int, entries: list[tuple[int, str]]) -> None:
+    shard = connection.exec_driver_sql(
+        f"UPDATE search_shards SET has_removed = 1 WHERE first = {_SHARD_OF} RETURNING first",
+        {"conversation": conversation},
+    ).scalar_one()
+    connection.exec_driver_sql(
+        f"INSERT INTO search_{shard} (search_{shard}, rowid, terms) VALUES ('delete', ?, ?)",
+        _documents(conversation, entries),
+    )
+
+
+def _documents(conversation: int, entries: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    return [(conversation << SEQ_BITS | seq, terms) for seq, terms in entries]
+
+
+def purge(connection: Connection) -> None:
+    stale = "UPDATE search_shards SET has_removed = 0 WHERE has_removed RETURNING first"
+    for shard in connection.exec_driver_sql(stale).scalars().all():
+        connection.exec_driver_sql(f"INSERT INTO search_{shard} (search_{shard}) VALUES ('optimize')")
+
+
+def match(connection: Connection, user_id: int, query: Query, among: list[int] | None) -> dict[int, int]:
+    ranges = connection.exec_driver_sql("SELECT first, last FROM search_shards ORDER BY first").all()
+    if among is None:
+        spans = [(first, first, last) for first, last in ranges]
+    else:
+        firsts = [first for first, _ in ranges]
+        groups = groupby(sorted(among), key=lambda key: bisect_right(firsts, key))
+        spans = [(firsts[at - 1], (keys := list(group))[0], keys[-1]) for at, group in groups if at]
+    # Terms hold no ASCII punctuation, so the quotes cannot be broken out of.
+    exact = " ".join(f'"{term}"' for term in query.terms)
+    whole = exact + "".join(f' "{prefix}"*' for prefix in query.prefixes)
+    seqs: dict[int, int] = {}
+    for shard, first, last in spans:
+        source = f"FROM search_{shard}(?) WHERE rowid BETWEEN ? AND ?"
+        span = first << SEQ_BITS, last << SEQ_BITS | SEQ_MASK
+        # A prefix costs a pass over all that starts with it, which the whole words can often spare.
+        probe = f"SELECT 1 {source} LIMIT 1"
+        if exact and query.prefixes and not connection.exec_driver_sql(probe, (exact, *span)).first():
+            continue
+        newest = f"SELECT rowid >> {SEQ_BITS}, max(rowid) & {SEQ_MASK} {source} GROUP BY 1"
+        seqs.update(connection.exec_driver_sql(newest, (whole, *span)).tuples().all())
+    return seqs
+
+
+def is_among(column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
+    return column.in_(select(func.json_each(json.dumps(keys)).table_valued("value")))
