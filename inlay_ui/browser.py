@@ -1,0 +1,59 @@
+"""Python's handles on the modules in assets/js, which do what has to happen in the browser."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import reflex as rx
+from reflex.event import passthrough_event_spec
+from reflex.vars import VarData
+from reflex.vars.function import ArgsFunctionOperation, FunctionStringVar
+
+MODULES = "$/public/js"
+
+
+def call(function: str, *arguments: Any) -> Any:
+    """The value of `module.function(...)` when a component is drawn."""
+    module, name = function.split(".")
+    imports = VarData(imports={f"{MODULES}/{module}.js": [name]})
+    return FunctionStringVar.create(name, _var_data=imports).call(*arguments)
+
+
+def action(function: str, *arguments: Any) -> Any:
+    """An event handler that calls `module.function(...)` without a word to the server."""
+    return ArgsFunctionOperation.create((), call(function, *arguments))
+
+
+def callback(body: Callable[[Any], Any], kind: Any = Any) -> Any:
+    """A browser function of one argument, written in Python."""
+    return ArgsFunctionOperation.create(("each",), body(rx.Var("each").to(kind)))
+
+
+def hook(function: str, kind: Any, *arguments: Any) -> Any:
+    """The value of a React hook. Inside `rx.foreach`, it may use the loop's item only through an `rx.memo`."""
+    called = call(function, *arguments)
+    name = "hook_" + hashlib.sha256(str(called).encode()).hexdigest()[:10]
+    data = VarData.merge(called._get_all_var_data(), VarData(hooks={f"const {name} = {called!s};": None}))
+    return rx.Var(name, _var_type=kind, _var_data=data).guess_type()
+
+
+def view(name: str, default: Any, kind: Any = None) -> Any:
+    """A value that only this tab cares about, such as which panel is open."""
+    return hook("view.useView", kind or type(default), name, default)
+
+
+def set_view(name: str, value: Any) -> Any:
+    return action("view.setView", name, value)
+
+
+class Watch(rx.Component):
+    """Draws nothing, and fires `on_change` at first and whenever `value` has changed, unless it is falsy."""
+
+    library = f"{MODULES}/view.js"
+    tag = "Watch"
+    value: rx.Var[Any]
+    on_change: rx.EventHandler[passthrough_event_spec(Any)]
+
+
+def watch(value: Any, on_change: Any) -> rx.Component:
+    return Watch.create(value=value, on_change=on_change)

@@ -1,0 +1,29 @@
+"""The one place that edits what Reflex generates. The build fails if a new Reflex moves these lines."""
+
+from collections.abc import Callable
+from typing import Any
+
+from reflex.plugins import Plugin
+
+_BAKED_ADDRESS = "const endpoint = new URL(url_str);"
+_PAGE_ADDRESS = """const endpoint = new URL(new URL(url_str).pathname, globalThis.location?.href ?? url_str);
+  if (url_str.startsWith("ws")) endpoint.protocol = endpoint.protocol.replace("http", "ws");
+  return endpoint;"""
+
+
+def _replacing(old: str, new: str) -> Callable[[str], str]:
+    def replace(source: str) -> str:
+        if new in source:
+            return source
+        if source.count(old) != 1:
+            raise RuntimeError(f"Reflex no longer generates `{old}`; update {__name__}.")
+        return source.replace(old, new)
+
+    return replace
+
+
+class SameOriginPlugin(Plugin):
+    """Makes a page talk to the server that served it, so one build works on any port and behind a proxy."""
+
+    def pre_compile(self, **context: Any) -> None:
+        context["add_modify_task"]("utils/state.js", _replacing(_BAKED_ADDRESS, _PAGE_ADDRESS))

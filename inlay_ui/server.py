@@ -1,0 +1,63 @@
+"""The pages as an ASGI app. Whoever mounts it checks Host, Origin and sign-in first."""
+
+import base64
+import contextlib
+import hashlib
+import os
+import re
+
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from inlay_ui.build import COMPILED, ensure_built
+
+_REFLEX_ENVIRONMENT = {
+    "REFLEX_WEB_WORKDIR": str(COMPILED),
+    "REFLEX_ENV_MODE": "prod",
+    "REFLEX_SOCKET_MAX_HTTP_BUFFER_SIZE": str(16 * 1024 * 1024),
+    "__REFLEX_SKIP_COMPILE": "true",
+    "__REFLEX_MOUNT_FRONTEND_COMPILED_APP": "true",
+}
+
+
+def create_pages(api: ASGIApp) -> ASGIApp:
+    """Serves the compiled pages and their event socket. Call it once in a process, and run its lifespan."""
+    ensure_built()
+    os.environ.update(_REFLEX_ENVIRONMENT)
+    # Reflex looks for rxconfig.py in the working folder, and only while the app is being made.
+    with contextlib.chdir(COMPILED):
+        from inlay_ui.app import app
+        from inlay_ui.state.api import connect
+
+        connect(api)
+        return _with_headers(app(), _content_security_policy())
+
+
+def _content_security_policy() -> str:
+    """Nothing loads from elsewhere, and the only inline scripts that run are those of the build."""
+    page = (COMPILED / "build" / "client" / "index.html").read_text("utf-8")
+    scripts = re.findall(r"<script[^>]*>(.+?)</script>", page, re.DOTALL)
+    hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
+    return (
+        f"default-src 'none'; script-src 'self' {allowed}; style-src 'self' 'unsafe-inline'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    )
+
+
+def _with_headers(app: ASGIApp, policy: str) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                named_by_content = scope["path"].startswith("/assets/") and message["status"] == 200
+                headers = MutableHeaders(scope=message)
+                headers["Cache-Control"] = (
+                    "private, max-age=31536000, immutable" if named_by_content else "no-cache"
+                )
+                headers["Content-Security-Policy"] = policy
+                headers["X-Content-Type-Options"] = "nosniff"
+            await send(message)
+
+        await app(scope, receive, send_with_headers if scope["type"] == "http" else send)
+
+    return serve

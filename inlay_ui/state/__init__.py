@@ -1,0 +1,1 @@
+"""Event handlers, and the little that they keep between events."""
