@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from inlay.core.errors import Invalid
 from inlay.core.text import Json, JsonObject, Text
 
 MAX_NUMBER = 2**31 - 1
@@ -46,6 +47,11 @@ class ToolAnswer(Request):
         if sum(given) != 1:
             raise ValueError("give exactly one of output, error and approved")
         return self
+
+    def check_fits(self, *, approval: bool) -> None:
+        if approval != (self.approved is not None):
+            wanted = "approved: true or false" if approval else "an output or an error"
+            raise Invalid(f"That call waits for {wanted}.")
 
 
 class Edit(Request):

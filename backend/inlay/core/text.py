@@ -6,6 +6,7 @@ from pydantic import BeforeValidator
 from pydantic_core import to_json
 
 TITLE_LENGTH = 80
+MAX_NESTING = 64
 
 
 def mend(text: str) -> str:
@@ -16,13 +17,19 @@ def mend(text: str) -> str:
 
 
 def mend_value(value: Any) -> Any:
-    """Mend every string in a JSON value."""
+    """Mend every string in a JSON value. Raises ValueError for one nested too deeply to be read back."""
+    return _mend_nested(value, MAX_NESTING)
+
+
+def _mend_nested(value: Any, levels: int) -> Any:
     if isinstance(value, str):
         return mend(value)
+    if levels < 0:
+        raise ValueError(f"nested more than {MAX_NESTING} levels deep")
     if isinstance(value, dict):
-        return {mend_value(key): mend_value(each) for key, each in value.items()}
+        return {_mend_nested(key, 0): _mend_nested(each, levels - 1) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [mend_value(each) for each in value]
+        return [_mend_nested(each, levels - 1) for each in value]
     return value
 
 
@@ -55,6 +62,10 @@ def json_text(value: Any) -> str:
 def as_text(value: Any) -> str:
     """A string as itself, and any other value as JSON."""
     return value if isinstance(value, str) else json_text(value)
+
+
+def byte_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
 
 
 def shorten(text: str, length: int) -> str:

@@ -1,0 +1,97 @@
+"""An invocation's stored replies and settlement."""
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from inlay.core.conversations import Cancelled, Failed, Reply, Result
+from inlay.core.invocations import MAX_REPLY_BYTES, NotRetained, Receipt, Settlement, SettlementError
+from inlay.core.rows import TurnEnd
+from inlay.core.text import byte_length, json_text
+from inlay.store import reading
+from inlay.store.log import ConversationLog
+from inlay.store.tables import InvocationFields, flows, invocations, replies, retained_sessions
+
+NOT_CLEANLY_CLOSED = NotRetained(
+    reason="not-cleanly-closed",
+    detail="The agent did not close cleanly, so its session was not kept. Start a new one with a summary.",
+)
+
+
+def find(connection: Connection, invocation_id: str) -> InvocationFields | None:
+    record = connection.execute(select(invocations).where(invocations.c.id == invocation_id)).mappings().first()
+    return None if record is None else InvocationFields.model_construct(**record)
+
+
+def of(log: ConversationLog) -> InvocationFields | None:
+    """The invocation that drives the conversation now."""
+    return None if log.head.invocation_id is None else find(log.connection, log.head.invocation_id)
+
+
+def record_reply(log: ConversationLog, end: TurnEnd) -> None:
+    invocation = of(log)
+    assert invocation is not None
+    reply = _reply(log, end, invocation.flow_id)
+    log.connection.execute(
+        insert(replies).values(conversation=log.head.key, turn=log.head.turn, reply=reply.model_dump())
+    )
+    if not invocation.keep_open:
+        mark_closing(log, SettlementError(code=reply.code, detail=reply.detail) if reply.type == "error" else None)
+
+
+def _reply(log: ConversationLog, end: TurnEnd, flow_id: str) -> Reply:
+    head = log.head
+    if end.type == "cancelled":
+        return Cancelled(turn=head.turn)
+    if end.type == "error":
+        return Failed(turn=head.turn, code=end.code or "failed", detail=end.detail or "")
+    log.save()
+    text = reading.row_text(log.connection, head.key, end.answer_seq) if end.answer_seq else ""
+    bindings = reading.scopes(log.connection, head.key).get("", {})
+    sizes = byte_length(text), byte_length(json_text(bindings))
+    where = f"row {end.answer_seq} of conversation {head.id}" if end.answer_seq else f"conversation {head.id}"
+    if sizes[0] > MAX_REPLY_BYTES:
+        detail = f"The answer is longer than {MAX_REPLY_BYTES // 1024} KiB. Read it whole in {where}."
+        return Failed(turn=head.turn, code="reply_too_large", detail=detail)
+    log.transaction.serialize()
+    spend = update(flows).where(flows.c.id == flow_id, flows.c.reply_bytes >= sum(sizes))
+    if not log.connection.execute(spend.values(reply_bytes=flows.c.reply_bytes - sum(sizes))).rowcount:
+        detail = f"The flow has used up limits.flow_reply_bytes. Read the answer in {where}."
+        return Failed(turn=head.turn, code="reply_too_large", detail=detail)
+    return Result(turn=head.turn, outcome=end.outcome or "done", text=text, bindings=bindings)
+
+
+def mark_closing(log: ConversationLog, error: SettlementError | None) -> None:
+    """The invocation takes no further prompt. The first error is the one that it settles with."""
+    head = log.head
+    if head.invocation_id is None:
+        return
+    head.closing = True
+    if head.held:
+        log.signal()
+    if error is not None:
+        first = update(invocations).where(invocations.c.id == head.invocation_id, invocations.c.error.is_(None))
+        log.connection.execute(first.values(error=error.model_dump()))
+
+
+def settle(log: ConversationLog, receipt: Receipt | None) -> None:
+    invocation = of(log)
+    assert invocation is not None
+    settlement = Settlement(
+        outcome="failed" if invocation.error else "done",
+        turns=log.head.turn + 1,
+        error=SettlementError.model_validate(invocation.error) if invocation.error else None,
+        session=(receipt or NOT_CLEANLY_CLOSED) if invocation.session else None,
+    )
+    execute = log.connection.execute
+    execute(update(invocations).where(invocations.c.id == invocation.id).values(settlement=settlement.model_dump()))
+    # A claimed session that was never restored is used up all the same.
+    execute(
+        delete(retained_sessions).where(retained_sessions.c.conversation == log.head.key, retained_sessions.c.claimed)
+    )
+    if invocation.owns_flow:
+        finish_flow(log.connection, invocation.flow_id)
+    log.head.invocation_id, log.head.closing = None, False
+
+
+def finish_flow(connection: Connection, flow_id: str) -> None:
+    connection.execute(delete(retained_sessions).where(retained_sessions.c.flow_id == flow_id))
+    connection.execute(update(flows).where(flows.c.id == flow_id).values(state="settled"))

@@ -1,0 +1,159 @@
+"""Queries about one conversation. None costs more as the conversation grows."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Integer, Select, bindparam, column, or_, select, text
+
+from inlay.core.conversations import WINDOW_ROWS, Conversation, PendingTool, Snapshot, State
+from inlay.core.position import OpenCall
+from inlay.core.progress import LIFECYCLE_KINDS, progress_of
+from inlay.core.rows import Row
+from inlay.core.text import json_text
+from inlay.store.log import head_from
+from inlay.store.tables import Head, bindings, chunks, conversations, rows
+
+TextFrom = tuple[int, int, int]
+"""A conversation, one of its open rows, and the character to start from."""
+
+_ROWS = TypeAdapter(list[Row])
+_OF_CONVERSATION = rows.c.conversation == bindparam("key")
+SELECT_ROWS = select(*(each for each in rows.c if each.name != "conversation")).where(_OF_CONVERSATION)
+_BETWEEN = SELECT_ROWS.where(rows.c.seq.between(bindparam("first"), bindparam("last"))).order_by(rows.c.seq)
+_TEXT = select(rows.c.text).where(_OF_CONVERSATION, rows.c.seq == bindparam("seq"))
+_LIFECYCLE = (
+    select(rows.c.kind, rows.c.turn, rows.c.path, rows.c.data)
+    .where(_OF_CONVERSATION, rows.c.seq > bindparam("after"), or_(*(rows.c.kind == k for k in LIFECYCLE_KINDS)))
+    .order_by(rows.c.seq)
+)
+_SCOPES = (
+    select(bindings.c.path, rows.c.data)
+    .join(rows, (rows.c.conversation == bindings.c.conversation) & (rows.c.seq == bindings.c.seq))
+    .where(bindings.c.conversation == bindparam("key"))
+)
+_SHOWN = select(conversations).where(conversations.c.id == bindparam("id"), conversations.c.visibility == "shown")
+_HEADS = select(conversations).where(conversations.c.key.in_(bindparam("keys", expanding=True)))
+
+
+def _open_text_query(wanted: str, field: str) -> Any:
+    key, seq, start = (field.format(index) for index in range(3))
+    # CROSS JOIN makes SQLite look up chunks for each wish, rather than scan them.
+    sql = (
+        f"SELECT c.conversation, c.seq, {start} AS wanted_start, c.text FROM {wanted} AS w CROSS JOIN chunk AS c "
+        f"WHERE c.conversation = {key} AND c.seq = {seq} AND c.start >= {start} ORDER BY c.start"
+    )
+    return text(sql).columns(chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text)
+
+
+_OPEN_TEXT = {
+    "sqlite": _open_text_query("json_each(:wanted)", "json_extract(w.value, '$[{}]')"),
+    "postgresql": _open_text_query("json_array_elements(CAST(:wanted AS json))", "CAST(w.value ->> {} AS int)"),
+}
+
+
+class Window(NamedTuple):
+    before_seq: int | None = None
+    after_seq: int | None = None
+    limit: int = WINDOW_ROWS
+
+
+def shown_head(connection: Connection, conversation_id: str) -> Head | None:
+    record = connection.execute(_SHOWN, {"id": conversation_id}).mappings().first()
+    return None if record is None else head_from(record)
+
+
+def heads(connection: Connection, keys: Collection[int]) -> dict[int, Head]:
+    return {each["key"]: head_from(each) for each in connection.execute(_HEADS, {"keys": list(keys)}).mappings()}
+
+
+def open_text(connection: Connection, wanted: Collection[TextFrom]) -> dict[TextFrom, str]:
+    """The stored text of many open rows, in one query. Those with nothing new are left out."""
+    pieces: dict[TextFrom, list[str]] = {}
+    if wanted:
+        query = _OPEN_TEXT[connection.dialect.name]
+        for key, seq, start, piece in connection.execute(query, {"wanted": json_text(list(wanted))}).all():
+            pieces.setdefault((key, seq, start), []).append(piece)
+    return {which: "".join(each) for which, each in pieces.items()}
+
+
+def load_rows(connection: Connection, query: Select[Any], key: int, **parameters: Any) -> list[Row]:
+    """Run a narrowed SELECT_ROWS. Open rows get their text so far."""
+    result = connection.execute(query, {"key": key, **parameters})
+    names = list(result.keys())
+    records = [dict(zip(names, each, strict=True)) for each in result.all()]
+    so_far = open_text(connection, [(key, each["seq"], 0) for each in records if each["state"] == "open"])
+    for record in records:
+        record["data"] = record["data"] or {}
+        if record["state"] == "open":
+            record["text"] = so_far.get((key, record["seq"], 0), "")
+    return _ROWS.validate_python(records)
+
+
+def rows_between(connection: Connection, key: int, first: int, last: int) -> list[Row]:
+    return load_rows(connection, _BETWEEN, key, first=first, last=last) if first <= last else []
+
+
+def last_row(connection: Connection, key: int, *conditions: Any) -> Row | None:
+    """The newest row that meets the conditions, found by walking back."""
+    found = load_rows(connection, SELECT_ROWS.where(*conditions).order_by(rows.c.seq.desc()).limit(1), key)
+    return found[0] if found else None
+
+
+def row_text(connection: Connection, key: int, seq: int) -> str:
+    return connection.scalar(_TEXT, {"key": key, "seq": seq}) or ""
+
+
+def scopes(connection: Connection, key: int) -> dict[str, dict[str, Any]]:
+    """The current bindings by path: "" holds the agent's own."""
+    found: dict[str, dict[str, Any]] = {}
+    for path, data in connection.execute(_SCOPES, {"key": key}).all():
+        found.setdefault(path, {})[data["name"]] = data["value"]
+    return found
+
+
+def pending_calls(head: Head) -> list[OpenCall]:
+    """The calls that a client may answer now."""
+    if head.status != "awaiting_tool" and not head.native:
+        return []
+    return [call for call in map(OpenCall.model_validate, head.calls) if call.waiting]
+
+
+def conversation_of(head: Head) -> Conversation:
+    return Conversation.model_validate({**vars(head), "stopping": head.stop is not None})
+
+
+def state(connection: Connection, head: Head, window: Sequence[Row] | None = None) -> State:
+    """Progress comes from `window`, or else from the newest rows."""
+    outputs = scopes(connection, head.key)
+    own = outputs.pop("", {})
+    lifecycle: Sequence[Any] | None = window
+    if lifecycle is None:
+        lifecycle = connection.execute(_LIFECYCLE, {"key": head.key, "after": head.last_seq - WINDOW_ROWS}).all()
+    return State.model_construct(
+        conversation=conversation_of(head),
+        bindings=own,
+        subagent_outputs=outputs,
+        pending_tools=[
+            PendingTool.model_validate({**vars(call), "needs": call.state}) for call in pending_calls(head)
+        ],
+        progress=progress_of(lifecycle, head.status, outputs),
+    )
+
+
+def snapshot(connection: Connection, head: Head, window: Window) -> Snapshot:
+    """`after_seq` alone, or with `before_seq`, reads forward; otherwise the window ends at its newest row."""
+    first = (window.after_seq or 0) + 1
+    last = head.last_seq if window.before_seq is None else min(head.last_seq, window.before_seq - 1)
+    if window.after_seq is None:
+        first = max(first, last - window.limit + 1)
+    else:
+        last = min(last, first + window.limit - 1)
+    found = rows_between(connection, head.key, first, last)
+    return Snapshot.model_construct(
+        **vars(state(connection, head, found)),
+        rows=found,
+        cursor=min(head.open_seqs, default=head.last_seq + 1) - 1,
+        has_earlier=first > 1 and head.last_seq > 0,
+        has_later=max(last, 0) < head.last_seq,
+    )

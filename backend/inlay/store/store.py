@@ -1,0 +1,45 @@
+"""One process's access to the database."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from inlay.config.settings import Config
+from inlay.store.bus import Bus
+from inlay.store.database import Database, database_url
+from inlay.store.log import ConversationLog
+from inlay.store.migrate import migrate
+from inlay.store.tail import Tail
+from inlay.store.writer import Writer
+
+T = TypeVar("T")
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.bus = Bus()
+        self.writer = Writer(database, self.bus)
+        self.tail = Tail(database, self.bus)
+        self.read = database.read
+        self.write = self.writer.write
+
+    async def change(self, key: int, work: Callable[[ConversationLog], T], *, slow: bool = False) -> T:
+        """Change one conversation, and return the result once that is durable."""
+        return await self.write(lambda transaction: work(transaction.log(key)), key=key, slow=slow)
+
+
+@asynccontextmanager
+async def open_store(config: Config) -> AsyncIterator[Store]:
+    config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    database = Database(database_url(config.home, config.settings.database_url))
+    try:
+        migrate(database)
+        store = Store(database)
+        try:
+            yield store
+        finally:
+            await store.tail.close()
+            await store.writer.close()
+    finally:
+        database.close()
