@@ -88,7 +88,9 @@ def _postgres_engine(url: URL) -> Engine:
             connect_args={"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5},
         )
     except ImportError:
-        raise Invalid("PostgreSQL needs the extra `postgres`: pip install '.[postgres]' in a clone.") from None
+        raise Invalid(
+            "PostgreSQL needs the extra `postgres`: pip install '.[postgres]' in a clone."
+        ) from None
 
 
 def sqlite_of(connection: Connection) -> sqlite3.Connection:

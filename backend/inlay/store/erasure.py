@@ -30,7 +30,9 @@ def hide(log: ConversationLog) -> None:
 async def erase(store: Store, *keys: int) -> None:
     """Erase hidden conversations. Safe to repeat, so that a crash in the middle is made good later."""
     for key in keys:
-        while await store.write(lambda transaction, key=key: _erase_batch(transaction, key), key=key, slow=True):
+        while await store.write(
+            lambda transaction, key=key: _erase_batch(transaction, key), key=key, slow=True
+        ):
             pass
     await store.write(lambda transaction: search.purge(transaction.connection), slow=True)
     if store.database.is_sqlite and not await scrub(store):

@@ -17,7 +17,9 @@ NOT_CLEANLY_CLOSED = NotRetained(
 
 
 def find(connection: Connection, invocation_id: str) -> InvocationFields | None:
-    record = connection.execute(select(invocations).where(invocations.c.id == invocation_id)).mappings().first()
+    record = (
+        connection.execute(select(invocations).where(invocations.c.id == invocation_id)).mappings().first()
+    )
     return None if record is None else InvocationFields.model_construct(**record)
 
 
@@ -34,7 +36,9 @@ def record_reply(log: ConversationLog, end: TurnEnd) -> None:
         insert(replies).values(conversation=log.head.key, turn=log.head.turn, reply=reply.model_dump())
     )
     if not invocation.keep_open:
-        mark_closing(log, SettlementError(code=reply.code, detail=reply.detail) if reply.type == "error" else None)
+        mark_closing(
+            log, SettlementError(code=reply.code, detail=reply.detail) if reply.type == "error" else None
+        )
 
 
 def _reply(log: ConversationLog, end: TurnEnd, flow_id: str) -> Reply:
@@ -68,7 +72,9 @@ def mark_closing(log: ConversationLog, error: SettlementError | None) -> None:
     if head.held:
         log.signal()
     if error is not None:
-        first = update(invocations).where(invocations.c.id == head.invocation_id, invocations.c.error.is_(None))
+        first = update(invocations).where(
+            invocations.c.id == head.invocation_id, invocations.c.error.is_(None)
+        )
         log.connection.execute(first.values(error=error.model_dump()))
 
 
@@ -82,10 +88,16 @@ def settle(log: ConversationLog, receipt: Receipt | None) -> None:
         session=(receipt or NOT_CLEANLY_CLOSED) if invocation.session else None,
     )
     execute = log.connection.execute
-    execute(update(invocations).where(invocations.c.id == invocation.id).values(settlement=settlement.model_dump()))
+    execute(
+        update(invocations)
+        .where(invocations.c.id == invocation.id)
+        .values(settlement=settlement.model_dump())
+    )
     # A claimed session that was never restored is used up all the same.
     execute(
-        delete(retained_sessions).where(retained_sessions.c.conversation == log.head.key, retained_sessions.c.claimed)
+        delete(retained_sessions).where(
+            retained_sessions.c.conversation == log.head.key, retained_sessions.c.claimed
+        )
     )
     if invocation.owns_flow:
         finish_flow(log.connection, invocation.flow_id)

@@ -99,7 +99,9 @@ def answer(log: ConversationLog, given: ToolAnswer) -> None:
     given.check_fits(approval=call.state == "approval")
     if given.approved or call.by == "native":
         state = "approved" if given.approved else "denied"
-        head.calls = [{**each, "state": state} if each["call_id"] == call.call_id else each for each in head.calls]
+        head.calls = [
+            {**each, "state": state} if each["call_id"] == call.call_id else each for each in head.calls
+        ]
     elif given.approved is not None:
         _close_call(log, call, "denied", UNANSWERED["denied"])
     elif given.error is not None:
@@ -177,7 +179,9 @@ def recover(log: ConversationLog, *, graceful: bool = False) -> None:
     head = log.head
     was_held, was_claimed = head.held, head.worker is not None
     _fence(log)
-    lost = SettlementError(code="worker_lost", detail="The server stopped while the agent's process was live.")
+    lost = SettlementError(
+        code="worker_lost", detail="The server stopped while the agent's process was live."
+    )
     if was_held:
         head.session = "not-cleanly-closed"
         invocations.mark_closing(log, lost)
@@ -199,7 +203,9 @@ def recover(log: ConversationLog, *, graceful: bool = False) -> None:
         dispatch(log)
 
 
-def release(log: ConversationLog, *, error: SettlementError | None = None, receipt: Receipt | None = None) -> None:
+def release(
+    log: ConversationLog, *, error: SettlementError | None = None, receipt: Receipt | None = None
+) -> None:
     """A native process has ended and been cleaned up. That ends its invocation, as failed with `error`."""
     head = log.head
     _fence(log)
@@ -216,7 +222,9 @@ def release(log: ConversationLog, *, error: SettlementError | None = None, recei
         dispatch(log)
 
 
-def end_invocation(log: ConversationLog, ending: Ending | None = None, error: SettlementError | None = None) -> None:
+def end_invocation(
+    log: ConversationLog, ending: Ending | None = None, error: SettlementError | None = None
+) -> None:
     """Close the conversation's invocation. A turn that is under way is stopped with `ending`."""
     invocations.mark_closing(log, error)
     if log.head.status in UNSETTLED:
@@ -253,7 +261,9 @@ def _rest(log: ConversationLog) -> None:
         head.worker = None
 
 
-def _close_call(log: ConversationLog, call: OpenCall, status: CallStatus, text: str, *, is_json: bool = False) -> None:
+def _close_call(
+    log: ConversationLog, call: OpenCall, status: CallStatus, text: str, *, is_json: bool = False
+) -> None:
     log.append("tool_result", text, path=call.path, data=call.result_data(status, is_json=is_json))
     log.head.calls = [each for each in log.head.calls if each["call_id"] != call.call_id]
 
@@ -264,6 +274,8 @@ def _interrupt_open_rows(log: ConversationLog, cause: Cause) -> None:
         return
     log.save()
     texts = reading.open_text(log.connection, [(head.key, seq, 0) for seq in head.open_seqs])
-    kinds = select(rows.c.seq, rows.c.kind).where(rows.c.conversation == head.key, rows.c.seq.in_(head.open_seqs))
+    kinds = select(rows.c.seq, rows.c.kind).where(
+        rows.c.conversation == head.key, rows.c.seq.in_(head.open_seqs)
+    )
     for seq, kind in log.connection.execute(kinds).all():
         log.close(seq, kind, texts.get((head.key, seq, 0), ""), "interrupted", {"cause": cause})

@@ -23,7 +23,9 @@ _CREATE = insert(conversations)
 _SAVE = update(conversations).where(conversations.c.key == bindparam("which"))
 _APPEND = insert(rows)
 _CLOSE = update(rows).where(rows.c.conversation == bindparam("which"), rows.c.seq == bindparam("at"))
-_DROP_CHUNKS = delete(chunks).where(chunks.c.conversation == bindparam("which"), chunks.c.seq == bindparam("at"))
+_DROP_CHUNKS = delete(chunks).where(
+    chunks.c.conversation == bindparam("which"), chunks.c.seq == bindparam("at")
+)
 
 
 def _bind_statement(dialect_insert: Any) -> Any:

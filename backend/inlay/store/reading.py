@@ -24,7 +24,9 @@ _BETWEEN = SELECT_ROWS.where(rows.c.seq.between(bindparam("first"), bindparam("l
 _TEXT = select(rows.c.text).where(_OF_CONVERSATION, rows.c.seq == bindparam("seq"))
 _LIFECYCLE = (
     select(rows.c.kind, rows.c.turn, rows.c.path, rows.c.data)
-    .where(_OF_CONVERSATION, rows.c.seq > bindparam("after"), or_(*(rows.c.kind == k for k in LIFECYCLE_KINDS)))
+    .where(
+        _OF_CONVERSATION, rows.c.seq > bindparam("after"), or_(*(rows.c.kind == k for k in LIFECYCLE_KINDS))
+    )
     .order_by(rows.c.seq)
 )
 _SCOPES = (
@@ -32,7 +34,9 @@ _SCOPES = (
     .join(rows, (rows.c.conversation == bindings.c.conversation) & (rows.c.seq == bindings.c.seq))
     .where(bindings.c.conversation == bindparam("key"))
 )
-_SHOWN = select(conversations).where(conversations.c.id == bindparam("id"), conversations.c.visibility == "shown")
+_SHOWN = select(conversations).where(
+    conversations.c.id == bindparam("id"), conversations.c.visibility == "shown"
+)
 _HEADS = select(conversations).where(conversations.c.key.in_(bindparam("keys", expanding=True)))
 
 
@@ -43,12 +47,16 @@ def _open_text_query(wanted: str, field: str) -> Any:
         f"SELECT c.conversation, c.seq, {start} AS wanted_start, c.text FROM {wanted} AS w CROSS JOIN chunk AS c "
         f"WHERE c.conversation = {key} AND c.seq = {seq} AND c.start >= {start} ORDER BY c.start"
     )
-    return text(sql).columns(chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text)
+    return text(sql).columns(
+        chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text
+    )
 
 
 _OPEN_TEXT = {
     "sqlite": _open_text_query("json_each(:wanted)", "json_extract(w.value, '$[{}]')"),
-    "postgresql": _open_text_query("json_array_elements(CAST(:wanted AS json))", "CAST(w.value ->> {} AS int)"),
+    "postgresql": _open_text_query(
+        "json_array_elements(CAST(:wanted AS json))", "CAST(w.value ->> {} AS int)"
+    ),
 }
 
 
@@ -64,7 +72,9 @@ def shown_head(connection: Connection, conversation_id: str) -> Head | None:
 
 
 def heads(connection: Connection, keys: Collection[int]) -> dict[int, Head]:
-    return {each["key"]: head_from(each) for each in connection.execute(_HEADS, {"keys": list(keys)}).mappings()}
+    return {
+        each["key"]: head_from(each) for each in connection.execute(_HEADS, {"keys": list(keys)}).mappings()
+    }
 
 
 def open_text(connection: Connection, wanted: Collection[TextFrom]) -> dict[TextFrom, str]:
@@ -129,7 +139,9 @@ def state(connection: Connection, head: Head, window: Sequence[Row] | None = Non
     own = outputs.pop("", {})
     lifecycle: Sequence[Any] | None = window
     if lifecycle is None:
-        lifecycle = connection.execute(_LIFECYCLE, {"key": head.key, "after": head.last_seq - WINDOW_ROWS}).all()
+        lifecycle = connection.execute(
+            _LIFECYCLE, {"key": head.key, "after": head.last_seq - WINDOW_ROWS}
+        ).all()
     return State.model_construct(
         conversation=conversation_of(head),
         bindings=own,

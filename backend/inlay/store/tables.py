@@ -203,7 +203,9 @@ class Turn(SQLModel, table=True):
     __table_args__ = (
         Index("turn_by_end", "ended_at"),
         Index("turn_by_user", "user_id", "ended_at"),
-        _partial_index("turn_request", "user_id", "request_key", where="request_key IS NOT NULL", unique=True),
+        _partial_index(
+            "turn_request", "user_id", "request_key", where="request_key IS NOT NULL", unique=True
+        ),
     )
 
     conversation: int = Field(primary_key=True)

@@ -155,7 +155,9 @@ class Tail:
         follower = Follower(self, Place(key, after_seq))
 
         def write_failed() -> None:
-            follower.end(StorageUnavailable("The reply could not be stored. The turn ends when storage is back."))
+            follower.end(
+                StorageUnavailable("The reply could not be stored. The turn ends when storage is back.")
+            )
 
         self._followers.add(follower)
         try:

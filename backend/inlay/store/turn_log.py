@@ -83,7 +83,9 @@ class TurnLog:
         self._slow = False
         self._flushes: list[asyncio.Future[None]] = []
 
-    def append(self, kind: Kind, text: str = "", *, path: str = "", data: dict[str, Any] | None = None) -> int:
+    def append(
+        self, kind: Kind, text: str = "", *, path: str = "", data: dict[str, Any] | None = None
+    ) -> int:
         """Add a closed row and return its seq."""
         text, data = mend(text), mend_value(data)
         # A node row alone is not worth a commit: it rides with whatever the node does next.

@@ -80,7 +80,9 @@ class Writer:
         self._closing = False
         self._task = asyncio.create_task(self._run(), name="inlay-writer")
 
-    async def write(self, work: Callable[[Transaction], T], *, key: int | None = None, slow: bool = False) -> T:
+    async def write(
+        self, work: Callable[[Transaction], T], *, key: int | None = None, slow: bool = False
+    ) -> T:
         """Run `work` in the next commit, and return its result once that is durable.
 
         `key` is the conversation that it changes. Pass `slow` if it takes more than a few milliseconds.
