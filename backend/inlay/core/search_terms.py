@@ -1,7 +1,7 @@
 """Turning text into search terms, the same way for both databases.
 
 A term is a word without case or accents. Scripts that put no spaces between words give each pair of
-neighbouring characters instead, and the last character of the run alone, so that every character starts a term.
+neighbouring characters instead, and the last character of the run alone, so that each character starts one.
 """
 
 import re
@@ -15,6 +15,9 @@ QUERY_LENGTH = 2000
 SNIPPET_LENGTH = 160
 SNIPPET_LEAD = 30
 SCAN_LENGTH = 2000
+
+Document = tuple[int, int, str]
+"""A conversation's key, a seq, and the terms of that row."""
 
 # Thai and Lao, Myanmar, Khmer, ideographic marks, kana and Bopomofo, Han, Hangul.
 _UNSPACED = (

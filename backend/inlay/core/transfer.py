@@ -1,8 +1,9 @@
 """Importing and exporting, as clients see them."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from inlay.core.errors import Invalid
 from inlay.core.requests import Name, Request
@@ -16,10 +17,36 @@ class BadFile(Invalid):
     code = "bad_file"
 
 
+def _utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("the date is out of range")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_utc)]
+"""ISO 8601, or seconds or milliseconds since 1970."""
+
+
+class PlainFunction(BaseModel):
+    name: Text
+    arguments: Json = None
+
+
+class PlainCall(BaseModel):
+    id: Text | None = None
+    function: PlainFunction
+
+
 class PlainMessage(BaseModel):
+    """A message as the Chat Completions API has it. Other keys are ignored."""
+
     role: Text
-    content: Json
+    content: Json = None
     """A string, or a list of parts such as {"type": "text", "text": "…"}."""
+    created_at: Moment | None = None
+    name: Text | None = None
+    tool_calls: list[PlainCall] | None = None
+    tool_call_id: Text | None = None
 
 
 class ImportMessages(Request):

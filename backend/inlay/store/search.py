@@ -5,7 +5,7 @@ from typing import Protocol
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from inlay.core.conversations import Hit
-from inlay.core.search_terms import Query, terms_of
+from inlay.core.search_terms import Document, Query, terms_of
 from inlay.store import search_sqlite
 from inlay.store.tables import conversations, rows
 
@@ -16,15 +16,16 @@ WINDOWS = (2, 24)
 REBUILD_BATCH = 1000
 
 Entries = list[tuple[int, str]]
+"""Pairs of a seq and its text."""
 
 
 class Index(Protocol):
-    """One database's form of the index. Its entries are pairs of a seq and the terms of that row."""
+    """One database's form of the index."""
 
     def create(self, connection: Connection) -> None: ...
     def clear(self, connection: Connection) -> None: ...
-    def add(self, connection: Connection, user_id: int, conversation: int, entries: Entries) -> None: ...
-    def remove(self, connection: Connection, conversation: int, entries: Entries) -> None: ...
+    def add(self, connection: Connection, user_id: int, documents: list[Document]) -> None: ...
+    def remove(self, connection: Connection, documents: list[Document]) -> None: ...
     def purge(self, connection: Connection) -> None: ...
 
     def match(
@@ -46,8 +47,8 @@ def _index(connection: Connection) -> Index:
     return search_postgres
 
 
-def _as_terms(entries: Entries) -> Entries:
-    return [(seq, terms) for seq, text in entries if (terms := terms_of(text))]
+def _documents(conversation: int, entries: Entries) -> list[Document]:
+    return [(conversation, seq, terms) for seq, text in entries if (terms := terms_of(text))]
 
 
 def create(connection: Connection) -> None:
@@ -55,15 +56,19 @@ def create(connection: Connection) -> None:
 
 
 def add(connection: Connection, user_id: int, conversation: int, entries: Entries) -> None:
-    """Index pairs of a seq and its text."""
-    if indexed := _as_terms(entries):
-        _index(connection).add(connection, user_id, conversation, indexed)
+    add_new(connection, user_id, {conversation: entries})
+
+
+def add_new(connection: Connection, user_id: int, entries: dict[int, Entries]) -> None:
+    """Index several conversations at once. They are in order of key, and no later one is indexed yet."""
+    if documents := [document for key, each in entries.items() for document in _documents(key, each)]:
+        _index(connection).add(connection, user_id, documents)
 
 
 def remove(connection: Connection, user_id: int, conversation: int, entries: Entries) -> None:
     """Take out entries, each given once and exactly as it was added."""
-    if indexed := _as_terms(entries):
-        _index(connection).remove(connection, conversation, indexed)
+    if documents := _documents(conversation, entries):
+        _index(connection).remove(connection, documents)
 
 
 def purge(connection: Connection) -> None:
@@ -91,11 +96,13 @@ def _newest_matches(
     """A common word is in enough of the newest conversations, and any other has few matches to sort."""
     index = _index(connection)
     key, updated_at = conversations.c.key, conversations.c.updated_at
-    newest = (
-        select(key).where(conversations.c.user_id == user_id, narrow).order_by(updated_at.desc(), key.desc())
-    )
+    newest = select(updated_at, key).where(conversations.c.user_id == user_id, narrow)
+    newest = newest.order_by(updated_at.desc(), key.desc())
     for size in (wanted * factor for factor in WINDOWS):
-        window = list(connection.scalars(newest.limit(size)))
+        # The history's index keeps archived conversations apart, so each kind is read in its own order.
+        kinds = [newest.where(conversations.c.archived == archived).limit(size) for archived in (False, True)]
+        both = [tuple(each) for kind in kinds for each in connection.execute(kind).all()]
+        window = [each for _, each in sorted(both, reverse=True)[:size]]
         seqs = index.match(connection, user_id, query, window)
         found = [(each, seqs[each]) for each in window if each in seqs]
         if len(found) >= wanted or len(window) < size:

@@ -5,7 +5,7 @@ import re
 from sqlalchemy import ColumnElement, Connection, Integer, any_, literal
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from inlay.core.search_terms import Query
+from inlay.core.search_terms import Document, Query
 
 # A lexeme may have 2 KB and a tsvector 1 MB, at up to four bytes a character.
 TERM_LENGTH = 100
@@ -28,23 +28,23 @@ def clear(connection: Connection) -> None:
     connection.exec_driver_sql("TRUNCATE search_entries")
 
 
-def add(connection: Connection, user_id: int, conversation: int, entries: list[tuple[int, str]]) -> None:
+def add(connection: Connection, user_id: int, documents: list[Document]) -> None:
     pieces = [
-        (seq, piece.strip())
-        for seq, terms in entries
+        (conversation, seq, piece.strip())
+        for conversation, seq, terms in documents
         for piece in _PIECE.findall(" ".join({term[:TERM_LENGTH] for term in terms.split()}))
     ]
     connection.exec_driver_sql(
-        "INSERT INTO search_entries SELECT %s, seq, %s, array_to_tsvector(string_to_array(terms, ' '))"
-        " FROM unnest(%b::integer[], %b::text[]) AS entry (seq, terms)",
-        (conversation, user_id, [seq for seq, _ in pieces], [piece for _, piece in pieces]),
+        "INSERT INTO search_entries SELECT key, seq, %s, array_to_tsvector(string_to_array(terms, ' '))"
+        " FROM unnest(%b::bigint[], %b::integer[], %b::text[]) AS entry (key, seq, terms)",
+        (user_id, *map(list, zip(*pieces, strict=True))),
     )
 
 
-def remove(connection: Connection, conversation: int, entries: list[tuple[int, str]]) -> None:
+def remove(connection: Connection, documents: list[Document]) -> None:
     connection.exec_driver_sql(
         "DELETE FROM search_entries WHERE conversation = %s AND seq = ANY(%s::integer[])",
-        (conversation, [seq for seq, _ in entries]),
+        (documents[0][0], [seq for _, seq, _ in documents]),
     )
 
 
@@ -67,11 +67,12 @@ def match(connection: Connection, user_id: int, query: Query, among: list[int] |
     else:
         # ts_match_vq is @@ without the term index, which would list every match of a common word.
         found = connection.exec_driver_sql(
-            "SELECT key, seq FROM unnest(%b::bigint[]) AS key, LATERAL (SELECT seq FROM search_entries"
-            " WHERE conversation = key AND ts_match_vq(terms, %s::tsquery) ORDER BY seq DESC LIMIT 1) AS newest",
+            "SELECT key, seq FROM unnest(%b::bigint[]) AS key, LATERAL ("
+            " SELECT seq FROM search_entries WHERE conversation = key AND ts_match_vq(terms, %s::tsquery)"
+            " ORDER BY seq DESC LIMIT 1) AS newest",
             (among, wanted),
         )
-    return dict(found.tuples().all())
+    return dict(found.all())
 
 
 def is_among(column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from inlay.core.search_terms import Query
+from inlay.core.search_terms import Document, Query
 
 SHARD_CHARACTERS = 12_000_000
 """A shard that has indexed this much takes no further conversation."""
@@ -23,51 +23,52 @@ _SHARD_OF = "(SELECT max(first) FROM search_shards WHERE first <= :conversation)
 def create(connection: Connection) -> None:
     connection.exec_driver_sql(
         "CREATE TABLE search_shards (first INTEGER PRIMARY KEY, last INTEGER NOT NULL,"
-        " characters INTEGER NOT NULL, has_removed INTEGER NOT NULL DEFAULT 0)"
+        " characters INTEGER NOT NULL, has_removed INTEGER NOT NULL)"
     )
 
 
 def clear(connection: Connection) -> None:
     for shard in connection.exec_driver_sql("DELETE FROM search_shards RETURNING first").scalars().all():
-        connection.exec_driver_sql(f"DROP TABLE IF EXISTS search_{shard}")
+        connection.exec_driver_sql(f"DROP TABLE search_{shard}")
 
 
-def add(connection: Connection, user_id: int, conversation: int, entries: list[tuple[int, str]]) -> None:
-    values = {"conversation": conversation, "added": sum(len(terms) for _, terms in entries)}
+def add(connection: Connection, user_id: int, documents: list[Document]) -> None:
+    added = sum(len(terms) for _, _, terms in documents)
+    values = {"conversation": documents[0][0], "last": documents[-1][0], "added": added}
     shard = connection.exec_driver_sql(
-        "UPDATE search_shards SET last = max(last, :conversation), characters = characters + :added"
+        "UPDATE search_shards SET last = max(last, :last), characters = characters + :added"
         f" WHERE first = {_SHARD_OF} AND (last >= :conversation OR characters < {SHARD_CHARACTERS})"
         " RETURNING first",
         values,
     ).scalar()
     if shard is None:
-        shard = conversation
+        shard = documents[0][0]
         connection.exec_driver_sql(
-            "INSERT INTO search_shards (first, last, characters) VALUES (:conversation, :conversation, :added)",
-            values,
+            "INSERT INTO search_shards VALUES (:conversation, :last, :added, 0)", values
         )
         connection.exec_driver_sql(
             f"CREATE VIRTUAL TABLE search_{shard}"
             " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
         )
     connection.exec_driver_sql(
-        f"INSERT INTO search_{shard} (rowid, terms) VALUES (?, ?)", _documents(conversation, entries)
+        f"INSERT INTO search_{shard} (rowid, terms) VALUES (?, ?)", _by_rowid(documents)
     )
 
 
-def remove(connection: Connection, conversation: int, entries: list[tuple[int, str]]) -> None:
+def remove(connection: Connection, documents: list[Document]) -> None:
     shard = connection.exec_driver_sql(
         f"UPDATE search_shards SET has_removed = 1 WHERE first = {_SHARD_OF} RETURNING first",
-        {"conversation": conversation},
+        {"conversation": documents[0][0]},
     ).scalar_one()
     connection.exec_driver_sql(
         f"INSERT INTO search_{shard} (search_{shard}, rowid, terms) VALUES ('delete', ?, ?)",
-        _documents(conversation, entries),
+        _by_rowid(documents),
     )
 
 
-def _documents(conversation: int, entries: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    return [(conversation << SEQ_BITS | seq, terms) for seq, terms in entries]
+def _by_rowid(documents: list[Document]) -> list[tuple[int, str]]:
+    # FTS5 writes a new segment each time that a rowid goes backward.
+    return sorted((conversation << SEQ_BITS | seq, terms) for conversation, seq, terms in documents)
 
 
 def purge(connection: Connection) -> None:
@@ -96,7 +97,7 @@ def match(connection: Connection, user_id: int, query: Query, among: list[int] |
         if exact and query.prefixes and not connection.exec_driver_sql(probe, (exact, *span)).first():
             continue
         newest = f"SELECT rowid >> {SEQ_BITS}, max(rowid) & {SEQ_MASK} {source} GROUP BY 1"
-        seqs.update(connection.exec_driver_sql(newest, (whole, *span)).tuples().all())
+        seqs.update(connection.exec_driver_sql(newest, (whole, *span)).all())
     return seqs
 
 
