@@ -1,0 +1,15 @@
+import sys
+
+import pytest
+
+from inlay.agents.tools.toolbox import Toolbox
+from inlay.config.settings import Config
+
+
+@pytest.fixture
+async def toolbox(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "tools").mkdir()
+    toolbox = Toolbox(Config(tmp_path))
+    yield toolbox
+    await toolbox.close()
