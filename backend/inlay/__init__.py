@@ -1,1 +1,23 @@
-"""Durable conversations with AI agents."""
+"""Durable conversations with AI agents.
+
+The client is imported on first use, so that the command line and tool modules start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from inlay.core.tool import ToolContext as ToolContext
+from inlay.core.tool import tool as tool
+
+if TYPE_CHECKING:
+    from inlay.client.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        # `from inlay import cli` asks here first, and must not pay for the client.
+        if name[0].isupper() and name in (public := import_module("inlay.client.public")).__all__:
+            return getattr(public, name)
+        raise AttributeError(f"module 'inlay' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *import_module("inlay.client.public").__all__]

@@ -1,0 +1,105 @@
+"""A client bound to one agent."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Unpack
+
+from inlay.client.chat import Chat
+from inlay.client.connection import Query, api_path, checked
+from inlay.client.handlers import Approver, Handlers
+from inlay.client.history import Filters, History
+from inlay.client.types import Bindings, Inputs, Outputs
+from inlay.core.conversations import WINDOW_ROWS, Conversation
+from inlay.core.definitions import AgentInfo
+from inlay.core.requests import Pin
+from inlay.core.transfer import ExportFormat, ImportMessages, ImportReport
+from inlay.client.transfer import import_file, save_export
+
+if TYPE_CHECKING:
+    from inlay.client.client import Client
+
+
+class VersionWarning(UserWarning):
+    """A conversation runs another version of the agent than the client is pinned to."""
+
+
+class Agent(Generic[Inputs, Bindings, Outputs]):
+    """Made by `Client.agent`, or by a class that `inlay codegen` wrote."""
+
+    def __init__(
+        self,
+        client: "Client",
+        id: str,
+        version: Pin | None = None,
+        *,
+        tools: Mapping[str, Any] | None = None,
+        approve: Approver | None = None,
+        allow_foreign_agent: bool = False,
+    ) -> None:
+        self.id = id
+        self.version: Pin | None = version
+        self.connection = client.connection
+        self.handlers = Handlers(tools or {}, approve)
+        self.binding: Query = {"agent": id, "allow_foreign_agent": allow_foreign_agent or None}
+        self._warned_of: set[str] = set()
+
+    async def info(self) -> AgentInfo:
+        answer = await self.connection.get(api_path("agents", self.id), {"version": self.version})
+        return AgentInfo.model_validate(answer)
+
+    async def history(self, **filters: Unpack[Filters]) -> History:
+        return await History.load(self.connection, filters, self.id)
+
+    async def search(self, words: str, **filters: Unpack[Filters]) -> History:
+        """Conversations that hold the words, each with a `hit` whose `seq` suits `resume(around_seq=…)`."""
+        return await History.load(self.connection, filters, self.id, words)
+
+    def chat(self, *, inputs: Inputs | None = None) -> Chat[Bindings, Outputs]:
+        """A new chat. Its first send creates the conversation."""
+        return Chat(self, inputs)
+
+    async def resume(
+        self,
+        conversation_id: str,
+        *,
+        before_seq: int | None = None,
+        after_seq: int | None = None,
+        around_seq: int | None = None,
+        limit: int = WINDOW_ROWS,
+    ) -> Chat[Bindings, Outputs]:
+        chat = Chat(self)
+        await chat.open(
+            conversation_id, before_seq=before_seq, after_seq=after_seq, around_seq=around_seq, limit=limit
+        )
+        return chat
+
+    async def import_messages(
+        self, messages: Iterable[Mapping[str, str]], *, title: str | None = None
+    ) -> Chat[Bindings, Outputs]:
+        """Store `{role, content}` messages as a conversation that can be continued."""
+        body = checked(ImportMessages, agent=self.id, title=title, messages=list(messages))
+        answer = await self.connection.request("POST", "/api/conversations/import", body)
+        return await self.resume(Conversation.model_validate(answer).id)
+
+    async def import_file(
+        self, path: str | Path, *, on_progress: Callable[[ImportReport], object] | None = None
+    ) -> ImportReport:
+        """Import an export of Inlay, ChatGPT or Open WebUI. Doing so twice makes no duplicates."""
+        return await import_file(self.connection, Path(path), self.id, on_progress)
+
+    async def export(self, path: str | Path, format: ExportFormat = "json") -> None:
+        """Save this agent's conversations: one JSON document, or a zip of Markdown files."""
+        await save_export(self.connection, {"agent": self.id, "format": format}, Path(path))
+
+    def check_version(self, conversation: Conversation) -> None:
+        """Warn, once for each conversation, if it runs another version than the pinned one."""
+        pinned = isinstance(self.version, int) and conversation.agent == self.id
+        if pinned and conversation.version != self.version and conversation.id not in self._warned_of:
+            self._warned_of.add(conversation.id)
+            warnings.warn(
+                f"Conversation {conversation.id} runs version {conversation.version} of {self.id!r}, but this "
+                f"client is for version {self.version}. Its bindings and client tools may differ.",
+                VersionWarning,
+                stacklevel=4,
+            )

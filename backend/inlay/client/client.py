@@ -1,0 +1,94 @@
+"""The entry point: one user's client of one server."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self, Unpack
+
+import httpx
+
+from inlay.client.agent import Agent
+from inlay.client.connection import TIMEOUT, Connection
+from inlay.client.flow import Flow
+from inlay.client.handlers import Approver, ToolHandler
+from inlay.client.history import Filters, History
+from inlay.client.transfer import save_export
+from inlay.core.definitions import AgentInfo, AgentList
+from inlay.core.errors import Invalid, Unauthorized
+from inlay.core.requests import Pin
+from inlay.core.transfer import ExportFormat
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class Client:
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        reconnect_s: float = 30,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        """`url` and `token` default to INLAY_URL and INLAY_TOKEN.
+
+        A request or stream that loses the server is tried again for `reconnect_s`, and then raises Unavailable.
+        """
+        url = (url or os.environ.get("INLAY_URL") or DEFAULT_URL).strip()
+        token = (token or os.environ.get("INLAY_TOKEN", "")).strip()
+        if not url.lower().startswith(("http://", "https://")):
+            raise Invalid(f"The server's URL must start with http:// or https://, like {DEFAULT_URL}.")
+        if not token:
+            raise Unauthorized("Pass token= or set INLAY_TOKEN; `inlay token create NAME` prints one.")
+        if not (token.isascii() and token.isprintable()):
+            # httpx would refuse it too, but with the token in its message.
+            raise Unauthorized("The token holds a line break or another stray character; copy it again.")
+        http = httpx.AsyncClient(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=TIMEOUT,
+            # Each followed turn holds a connection, so a cap could make a stop wait for the turn that it is for.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+            transport=transport,
+        )
+        self.connection = Connection(http, reconnect_s)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Turns that are running go on."""
+        await self.connection.close()
+
+    def agent(
+        self,
+        id: str,
+        version: Pin | None = None,
+        *,
+        tools: Mapping[str, ToolHandler] | None = None,
+        approve: Approver | None = None,
+        allow_foreign_agent: bool = False,
+    ) -> Agent:
+        """Bind to an agent. `tools` and `approve` answer its client tools and approvals during a wait."""
+        return Agent(self, id, version, tools=tools, approve=approve, allow_foreign_agent=allow_foreign_agent)
+
+    def flow(self, *, deadline_s: float | None = None) -> Flow:
+        """A scope for invocations, with one deadline and one clean-up. Use it with `async with`."""
+        return Flow(self, deadline_s)
+
+    async def agents(self) -> list[AgentInfo]:
+        return AgentList.model_validate(await self.connection.get("/api/agents")).items
+
+    async def history(self, **filters: Unpack[Filters]) -> History:
+        """The conversations with all agents."""
+        return await History.load(self.connection, filters)
+
+    async def search(self, words: str, **filters: Unpack[Filters]) -> History:
+        return await History.load(self.connection, filters, words=words)
+
+    async def export(self, path: str | Path, format: ExportFormat = "json") -> None:
+        """Save all conversations: one JSON document, or a zip of Markdown files."""
+        await save_export(self.connection, {"format": format}, Path(path))

@@ -1,0 +1,139 @@
+"""One conversation kept current: a single event stream, shared by all who follow it and open only while they do."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from inlay.client.connection import Connection, Query, api_path
+from inlay.client.handlers import Handlers
+from inlay.core.conversations import Conversation, PendingTool, Progress, Snapshot, State
+from inlay.core.errors import Conflict, NotPending
+from inlay.core.fold import Change, Fold
+from inlay.core.requests import ToolAnswer
+
+Inbox = asyncio.Queue[Change | Exception]
+
+
+def detached() -> Conflict:
+    return Conflict("The client let go of this conversation; its turn was not stopped.", code="detached")
+
+
+def blank_snapshot(conversation: Conversation) -> Snapshot:
+    """For a conversation that was just started, whose stream will bring everything."""
+    return Snapshot(
+        conversation=conversation,
+        bindings={},
+        subagent_outputs={},
+        pending_tools=[],
+        progress=Progress(),
+        rows=[],
+        cursor=0,
+        has_earlier=False,
+        has_later=False,
+    )
+
+
+class Feed:
+    def __init__(self, connection: Connection, snapshot: Snapshot, binding: Query) -> None:
+        self.fold = Fold(snapshot)
+        self.path = api_path("conversations", snapshot.conversation.id)
+        self.binding = binding
+        self._connection = connection
+        self._inboxes: list[Inbox] = []
+        self._pump: asyncio.Task[None] | None = None
+        self._live_state: State | None = None
+        self._answering: dict[str, asyncio.Task[None]] = {}
+
+    async def post(self, action: str, body: BaseModel | None = None, **query: bool | None) -> Any:
+        path = f"{self.path}/{action}"
+        return await self._connection.request("POST", path, body, query={**self.binding, **query})
+
+    async def page(self, **window: int | None) -> Snapshot:
+        return Snapshot.model_validate(await self._connection.get(self.path, {**self.binding, **window}))
+
+    async def answer(self, answer: ToolAnswer) -> None:
+        await self._connection.request(
+            "POST", f"{self.path}/tool-results", answer, query=self.binding, done_if_repeated=(NotPending,)
+        )
+
+    @contextmanager
+    def subscribe(self) -> Iterator[Inbox]:
+        """An inbox that misses nothing from now on. Read it with `receive`."""
+        inbox = Inbox()
+        if self._pump:
+            # A latecomer gets what a stream of its own would have begun with.
+            for seq in range(self.fold.cursor + 1, self.fold.snapshot.conversation.last_seq + 1):
+                if row := self.fold.row(seq):
+                    inbox.put_nowait(row.model_copy())
+            if self._live_state:
+                inbox.put_nowait(self._live_state)
+        self._inboxes.append(inbox)
+        try:
+            yield inbox
+        finally:
+            if inbox in self._inboxes:
+                self._inboxes.remove(inbox)
+                if not self._inboxes:
+                    self._stop()
+
+    async def receive(self, inbox: Inbox) -> Change:
+        if inbox in self._inboxes and not self._pump:
+            self._pump = self._spawn(self._read())
+        change = await inbox.get()
+        if isinstance(change, Exception):
+            raise change
+        return change
+
+    def serve(self, pending: list[PendingTool], handlers: Handlers) -> bool:
+        """Start a handler for each call that has one, once. False if none of the calls has one."""
+        covered = [call for call in pending if handlers.covers(call)]
+        # A follower may lag behind the stream, and must not run a call that has been closed since.
+        still_pending = self._live_state.pending_tools if self._live_state else []
+        for call in covered:
+            if call in still_pending and call.call_id not in self._answering:
+                self._answering[call.call_id] = self._spawn(self._handle(call, handlers))
+        return bool(covered)
+
+    def end(self, error: Exception) -> None:
+        """End every follower's wait with an error."""
+        for inbox in self._inboxes:
+            inbox.put_nowait(error)
+        self._inboxes.clear()
+        self._stop()
+
+    def _stop(self) -> None:
+        for task in (self._pump, *self._answering.values()):
+            if task:
+                task.cancel()
+        self._pump, self._live_state, self._answering = None, None, {}
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._connection.spawn(work)
+        task.add_done_callback(self._report)
+        return task
+
+    def _report(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            if isinstance(error := task.exception(), Exception):
+                self.end(error)
+        elif task is self._pump:  # The client is closing under its followers.
+            self.end(detached())
+
+    async def _handle(self, call: PendingTool, handlers: Handlers) -> None:
+        answer = await handlers.answer(call)
+        with suppress(NotPending):  # Someone else answered first, or the turn was stopped.
+            await self.answer(answer)
+
+    async def _read(self) -> None:
+        async with aclosing(self._connection.changes(self.path, self.binding, self.fold.cursor)) as changes:
+            async for change in changes:
+                self.fold.apply(change)
+                if isinstance(change, State):
+                    self._live_state = change
+                    for closed in self._answering.keys() - {call.call_id for call in change.pending_tools}:
+                        self._answering.pop(closed).cancel()
+                for inbox in self._inboxes:
+                    inbox.put_nowait(change)
