@@ -9,12 +9,12 @@ from inlay.client.chat import Chat
 from inlay.client.connection import Query, api_path, checked
 from inlay.client.handlers import Approver, Handlers
 from inlay.client.history import Filters, History
+from inlay.client.transfer import import_file, save_export
 from inlay.client.types import Bindings, Inputs, Outputs
 from inlay.core.conversations import WINDOW_ROWS, Conversation
 from inlay.core.definitions import AgentInfo
 from inlay.core.requests import Pin
 from inlay.core.transfer import ExportFormat, ImportMessages, ImportReport
-from inlay.client.transfer import import_file, save_export
 
 if TYPE_CHECKING:
     from inlay.client.client import Client
@@ -98,8 +98,8 @@ class Agent(Generic[Inputs, Bindings, Outputs]):
         if pinned and conversation.version != self.version and conversation.id not in self._warned_of:
             self._warned_of.add(conversation.id)
             warnings.warn(
-                f"Conversation {conversation.id} runs version {conversation.version} of {self.id!r}, but this "
-                f"client is for version {self.version}. Its bindings and client tools may differ.",
+                f"Conversation {conversation.id} runs version {conversation.version} of {self.id!r}, "
+                f"but this client is for version {self.version}. Its bindings and client tools may differ.",
                 VersionWarning,
                 stacklevel=4,
             )

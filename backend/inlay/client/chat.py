@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import ExitStack, aclosing
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 from inlay.client.connection import api_path, checked
 from inlay.client.events import Event, Narrator
@@ -13,8 +13,8 @@ from inlay.client.feed import Feed, blank_snapshot, detached
 from inlay.client.handlers import Handlers
 from inlay.client.transfer import read_export
 from inlay.client.turns import follow
-from inlay.client.types import Bindings, Outputs, Waiting
-from inlay.core.conversations import WINDOW_ROWS, Cancelled, Conversation, Failed, Snapshot
+from inlay.client.types import Bindings, Outputs
+from inlay.core.conversations import WINDOW_ROWS, Conversation, Snapshot
 from inlay.core.errors import ForeignAgent, Invalid, NotFound, NotRunning, StaleTurn
 from inlay.core.requests import Cancel, Edit, Fork, Message, Start, ToolAnswer
 from inlay.core.transfer import ExportFormat
@@ -92,7 +92,9 @@ class Chat(Generic[Bindings, Outputs]):
         feed, view = self._held, self.snapshot
         if not view.has_earlier:
             return 0
-        return feed.fold.add_page(await feed.page(before_seq=view.rows[0].seq if view.rows else None, limit=limit))
+        return feed.fold.add_page(
+            await feed.page(before_seq=view.rows[0].seq if view.rows else None, limit=limit)
+        )
 
     async def load_later(self, limit: int = WINDOW_ROWS) -> int:
         """Add the next page below, and return how many rows it added."""
@@ -156,7 +158,9 @@ class Chat(Generic[Bindings, Outputs]):
 
     async def regenerate(self, seq: int | None = None) -> Chat[Bindings, Outputs]:
         """A running fork that answers anew the turn that holds `seq`, by default the newest."""
-        return await self._fork(checked(Fork, seq=self.snapshot.conversation.last_seq if seq is None else seq))
+        return await self._fork(
+            checked(Fork, seq=self.snapshot.conversation.last_seq if seq is None else seq)
+        )
 
     async def rename(self, title: str) -> None:
         await self._patch(title=title)
@@ -204,7 +208,9 @@ class Chat(Generic[Bindings, Outputs]):
     async def _post_message(self, text: str, interrupt: bool) -> Any:
         if self._feed:
             return await self._own.post("messages", checked(Message, text=text), interrupt=interrupt or None)
-        start = checked(Start, agent=self.agent.id, text=text, version=self.agent.version, inputs=self._inputs)
+        start = checked(
+            Start, agent=self.agent.id, text=text, version=self.agent.version, inputs=self._inputs
+        )
         return await self._connection.request("POST", "/api/conversations", start)
 
     async def _follow(
@@ -216,7 +222,7 @@ class Chat(Generic[Bindings, Outputs]):
             async with hold:
                 if hold is not self._sending:
                     raise detached()
-                # Subscribed before the request, or a stream that is already open could run ahead of its answer.
+                # Before the request, or a stream that is already open could run ahead of its answer.
                 inbox = stack.enter_context(self._feed.subscribe()) if self._feed else None
                 begun = Conversation.model_validate(await begin()) if begin else None
                 if hold is not self._sending:

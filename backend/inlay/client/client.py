@@ -32,7 +32,7 @@ class Client:
     ) -> None:
         """`url` and `token` default to INLAY_URL and INLAY_TOKEN.
 
-        A request or stream that loses the server is tried again for `reconnect_s`, and then raises Unavailable.
+        A server that was lost is waited for during `reconnect_s`; after that, calls raise Unavailable.
         """
         url = (url or os.environ.get("INLAY_URL") or DEFAULT_URL).strip()
         token = (token or os.environ.get("INLAY_TOKEN", "")).strip()
@@ -47,7 +47,7 @@ class Client:
             base_url=url,
             headers={"Authorization": f"Bearer {token}"},
             timeout=TIMEOUT,
-            # Each followed turn holds a connection, so a cap could make a stop wait for the turn that it is for.
+            # Each followed turn holds a connection, so a cap could make a stop wait for its own turn.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
             transport=transport,
         )

@@ -84,7 +84,7 @@ class Connection:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.http.aclose()
 
-    async def get(self, path: str, query: Query = {}) -> Any:
+    async def get(self, path: str, query: Query | None = None) -> Any:
         return await self.request("GET", path, query=query)
 
     async def request(
@@ -93,7 +93,7 @@ class Connection:
         path: str,
         body: BaseModel | None = None,
         *,
-        query: Query = {},
+        query: Query | None = None,
         done_if_repeated: tuple[type[Exception], ...] = (),
     ) -> Any:
         """Repeat a request, under one idempotency key, until it is answered.
@@ -101,7 +101,7 @@ class Connection:
         `done_if_repeated` are the refusals by which a repeat learns that an unanswered attempt took effect.
         """
         options = {
-            "params": given(query),
+            "params": given(query or {}),
             "json": body.model_dump(mode="json", exclude_unset=True) if body else None,
             "headers": {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {},
         }
@@ -125,7 +125,7 @@ class Connection:
                 return answer
 
     async def changes(self, path: str, query: Query, cursor: int) -> AsyncGenerator[Change]:
-        """A conversation's events after `cursor`. Each reconnect sends again the rows that were not yet closed."""
+        """A conversation's events after `cursor`. A reconnect repeats the rows after the newest cursor."""
         backoff = Backoff(self._reconnect_s)
         while True:
             try:
@@ -153,7 +153,9 @@ class Connection:
                 yield event
 
     @asynccontextmanager
-    async def stream(self, method: str, path: str, query: Query, **options: Any) -> AsyncGenerator[httpx.Response]:
+    async def stream(
+        self, method: str, path: str, query: Query, **options: Any
+    ) -> AsyncGenerator[httpx.Response]:
         """One attempt at a request whose answer is read bit by bit. Options are httpx's."""
         try:
             async with self.http.stream(method, path, params=given(query), **options) as response:

@@ -1,9 +1,8 @@
-"""Driving one invocation: turns are numbered, controls go out in the order of the calls, and every wait ends."""
+"""Driving one invocation: turns are numbered, controls go out in order, and every wait ends."""
 
 import asyncio
 from bisect import insort
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import TypeAdapter

@@ -1,4 +1,4 @@
-"""One conversation kept current: a single event stream, shared by all who follow it and open only while they do."""
+"""One conversation kept current: its followers share one stream, which is open only while they follow."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator

@@ -41,7 +41,9 @@ class Flow:
     @property
     def id(self) -> str:
         if self._open is None:
-            raise Conflict("The flow is not open; use it inside `async with client.flow()`.", code="flow_ended")
+            raise Conflict(
+                "The flow is not open; use it inside `async with client.flow()`.", code="flow_ended"
+            )
         return self._open.id
 
     async def __aenter__(self) -> Self:
@@ -88,7 +90,12 @@ class Flow:
         return self._talk(agent, instructions, inputs, options, conversation=True)
 
     def _talk(
-        self, agent: Agent[Any, Any, Any] | str, instructions: str, inputs: Any, options: Options, conversation: bool
+        self,
+        agent: Agent[Any, Any, Any] | str,
+        instructions: str,
+        inputs: Any,
+        options: Options,
+        conversation: bool,
     ) -> Talk[Any]:
         bound = self._client.agent(agent) if isinstance(agent, str) else agent
         on_event = options.get("on_event")

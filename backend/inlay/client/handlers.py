@@ -34,7 +34,7 @@ class Handlers:
         return self.approve is not None if call.needs == "approval" else call.name in self.tools
 
     async def answer(self, call: PendingTool) -> ToolAnswer:
-        """A tool's exception is an answer that the model sees. An approver's is raised, and decides nothing."""
+        """A tool's exception is an answer that the model sees. An approver's is raised."""
         if call.needs == "approval":
             assert self.approve is not None
             approved = await _call(self.approve, call)

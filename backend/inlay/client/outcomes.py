@@ -61,7 +61,7 @@ class InvocationError(InlayError):
 
 
 class Pending(Generic[T]):
-    """The result of work that has begun. Cancelling a wait for it stops nothing, and it can be awaited again."""
+    """Work that has begun. Cancelling a wait for it stops nothing, and it can be awaited again."""
 
     def __init__(self, task: asyncio.Task[T]) -> None:
         self.awaited = False

@@ -85,7 +85,9 @@ class Talk(Generic[Bindings]):
         self._started = driver = await Driver.start(around.connection, self._request)
         around.begun.append(self)
         if around.on_event:
-            self._observer = Observer(around.connection, self.conversation_id, around.on_event, around.event_kinds)
+            self._observer = Observer(
+                around.connection, self.conversation_id, around.on_event, around.event_kinds
+            )
         if around.handlers != Handlers():
             driver.wait_for(self._serve_calls())
         return self
@@ -181,7 +183,11 @@ class Talk(Generic[Bindings]):
         driver.abandon(Conflict("The invocation's block has been left.", code="closed"))
         if self._observer:
             await self._observer.finish(self.settlement.turns if self.settlement else None)
-        if self.successor in self._around.begun and self.successor and (later := await self.successor._leave(None)):
+        if (
+            self.successor in self._around.begun
+            and self.successor
+            and (later := await self.successor._leave(None))
+        ):
             primary, cleanup = primary or later, cleanup or later.cleanup
         return driver.failure(primary, cleanup) if primary or cleanup else None
 

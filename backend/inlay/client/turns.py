@@ -52,14 +52,11 @@ async def serve_calls(connection: Connection, conversation_id: str, handlers: Ha
 
 async def _closing_row(feed: Feed, turn: int) -> Row:
     """For a turn that had ended before it was followed."""
-    before_seq = None
-    while True:
-        page = await feed.page(before_seq=before_seq)
-        if row := next((row for row in page.rows if row.kind == "turn" and row.turn == turn), None):
+    view = feed.fold.snapshot
+    for row in reversed((await feed.page() if view.has_later else view).rows):
+        if row.kind == "turn" and row.turn == turn:
             return row
-        if not page.has_earlier or page.rows[0].turn < turn or page.rows[0].turn == page.rows[-1].turn == turn:
-            raise NotRunning("No turn has run in this conversation yet; send a message.")
-        before_seq = page.rows[0].seq
+    raise NotRunning("No turn has run in this conversation yet; send a message.")
 
 
 async def _reply(feed: Feed, closing: Row, state: State) -> Result | Cancelled | Failed:
