@@ -1,6 +1,5 @@
 """Writing a typed client module from an agent version's signature."""
 
-import keyword
 import re
 from importlib.resources import files
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from datamodel_code_generator import (
     DataModelType,
     Error,
+    Formatter,
     InputFileType,
     LiteralType,
     PythonVersion,
@@ -40,15 +40,20 @@ def client_module(agent: AgentInfo) -> str:
             for tool, name in arguments.items()
         },
     }
-    types = _python_types(definitions)
+    types = _python_types(
+        definitions,
+        f'"""Version {agent.version} of the agent {agent.id}. Written by `inlay codegen`; do not edit."""',
+    )
     names.taken.update(re.findall(r"^(?:class )?(\w+)", types, re.MULTILINE))
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters["repr"] = repr
     template = environment.from_string(files("inlay.cli").joinpath("templates/client.py.jinja").read_text())
     return template.render(
         agent=agent,
-        name=names.take(agent.id),
-        types=types,
+        name=names.take(agent.id, "Agent"),
+        types=types.rstrip(),
+        outputs_type=names.take("SubagentOutputs"),
+        tools_type=names.take("Tools"),
         outputs=outputs,
         arguments=arguments,
         needs_inputs=bool(required_inputs),
@@ -59,21 +64,26 @@ class _Names:
     """Class names that are valid and differ, whatever the ids that they are made from."""
 
     def __init__(self) -> None:
-        self.taken = {"Inputs", "Bindings", "SubagentOutputs", "Tools", "Any", "Callable", "TypedDict"}
+        self.taken = {"Inputs", "Bindings", "Any", "Callable", "Literal", "NotRequired", "TypedDict"}
 
     def take(self, source: str, suffix: str = "") -> str:
         name = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", source)) + suffix
         if not name.isidentifier():
-            name = f"Agent{name}"
-        while name in self.taken or keyword.iskeyword(name):
-            name += "Agent"
+            name = f"The{name}"
+        while name in self.taken:
+            name += "_"
         self.taken.add(name)
         return name
 
 
 def _record(name: str, fields: dict[str, Schema], required: list[str] | None = None) -> Schema:
     properties = {field: _shape(each, f"#/$defs/{name}/properties/{field}") for field, each in fields.items()}
-    return {"type": "object", "properties": properties, "required": required or [], "additionalProperties": False}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required or [],
+        "additionalProperties": False,
+    }
 
 
 def _shape(schema: Any, root: str) -> Any:
@@ -92,7 +102,7 @@ def _shape(schema: Any, root: str) -> Any:
     return shape
 
 
-def _python_types(definitions: dict[str, Schema]) -> str:
+def _python_types(definitions: dict[str, Schema], header: str) -> str:
     try:
         source = generate(
             {"$defs": definitions},
@@ -103,8 +113,9 @@ def _python_types(definitions: dict[str, Schema]) -> str:
             use_closed_typed_dict=False,
             skip_root_model=True,
             allow_remote_refs=False,
-            custom_file_header="#",
-            formatters=[],
+            custom_file_header=header,
+            additional_imports=["collections.abc.Callable", "typing.TypedDict", "inlay"],
+            formatters=[Formatter.BUILTIN],
         )
     except Error as error:
         raise Invalid(f"The agent's schemas cannot be turned into types: {error}") from None

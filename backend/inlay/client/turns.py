@@ -10,9 +10,9 @@ from inlay.client.types import Waiting
 from inlay.core.conversations import Cancelled, Failed, Result, Snapshot, State
 from inlay.core.errors import NotRunning
 from inlay.core.rows import Row, TurnEnd
+from inlay.core.turns import UNSETTLED
 
 Ending = Result | Cancelled | Failed | Waiting
-UNSETTLED = ("running", "awaiting_tool")
 
 
 async def follow(

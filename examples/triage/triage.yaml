@@ -1,0 +1,26 @@
+id: triage
+title: Ticket triage
+description: A pipeline that summarises one support ticket and drafts the next step.
+entry: summarise
+inputs:
+  plan: {enum: [free, business], default: free}
+nodes:
+  summarise:
+    type: llm
+    system: Summarise the support ticket in one sentence.
+    output: summary
+    next: route
+  route:
+    type: branch
+    cases:
+      - when: "plan == 'business' or 'outage' in message | lower"
+        next: escalate
+    next: acknowledge
+  escalate:
+    type: llm
+    prompt: "Write a two-line alert for the engineer on call about this: {{ summary }}"
+    output: alert
+  acknowledge:
+    type: llm
+    prompt: "Write two friendly sentences telling the customer that we are looking into this: {{ summary }}"
+    output: acknowledgement
