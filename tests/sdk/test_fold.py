@@ -96,7 +96,9 @@ def test_reconnects_neither_repeat_nor_lose_text(pieces):
     changes, text = [row(1, "", "open"), row(2, kind="notice")], ""
     for piece, reconnected in pieces:
         text += piece
-        changes += [row(1, text, "open"), row(2, kind="notice")] if reconnected else [Delta(seq=1, text=piece)]
+        changes += (
+            [row(1, text, "open"), row(2, kind="notice")] if reconnected else [Delta(seq=1, text=piece)]
+        )
     narrator = Narrator()
     events = [event for change in [*changes, row(1, text + ".")] for event in narrator.tell(change)]
     assert "".join(event.text for event in events if isinstance(event, TextDelta)) == text + "."
