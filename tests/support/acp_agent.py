@@ -158,8 +158,7 @@ class ScriptedAgent:
                 step(rest)
         except TurnOver as over:
             return {"stopReason": over.args[0]}
-        self.update("token_usage", usage={"totalTokens": 10, "inputTokens": 7, "outputTokens": 3})
-        return {"stopReason": "end_turn"}
+        return {"stopReason": "end_turn", "usage": {"totalTokens": 10, "inputTokens": 7, "outputTokens": 3}}
 
     def step_say(self, text, kind="agent_message_chunk"):
         for piece in text.split("|"):

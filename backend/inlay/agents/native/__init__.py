@@ -1,0 +1,1 @@
+"""Coding agents that run as processes and speak the Agent Client Protocol."""

@@ -1,0 +1,175 @@
+"""Turning one turn's ACP session updates into events."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from acp import schema
+from acp.utils import validate_model
+
+from inlay.agents.native import events
+from inlay.agents.native.redaction import Redactor, StreamRedactor
+from inlay.core.text import StreamMender, as_text, mend, mend_value, shorten
+
+TOOL_OUTPUT_LENGTH = 256 * 1024
+TEXT_KINDS: dict[str, events.TextKind] = {
+    "agent_message_chunk": "assistant",
+    "agent_thought_chunk": "reasoning",
+}
+
+
+@dataclass
+class _OpenText:
+    message_id: str | None
+    redactor: StreamRedactor
+    end: str = ""
+    mender: StreamMender = field(default_factory=StreamMender)
+
+
+@dataclass
+class _Call:
+    """A tool call is described bit by bit, but its row cannot change, so it is announced when it acts."""
+
+    state: schema.ToolCallUpdate
+    announced: events.ToolStarted | None = None
+    ended: bool = False
+
+
+class UpdateReader:
+    def __init__(self, redactor: Redactor, emit: events.Emit) -> None:
+        self.answer_end = ""
+        self._redactor = redactor
+        self._emit = emit
+        self._texts: dict[events.TextKind, _OpenText] = {}
+        self._calls: dict[str, _Call] = {}
+        self._plan: list[dict[str, str]] = []
+
+    def read(self, update: dict[str, Any]) -> None:
+        """Raises ValidationError for a malformed update. Kinds that make no row are passed over."""
+        match update.get("sessionUpdate"):
+            case "agent_message_chunk" | "agent_thought_chunk" as kind:
+                self._read_text(TEXT_KINDS[kind], validate_model(update, schema.ContentChunk))
+            case "tool_call" | "tool_call_update":
+                self._read_call(validate_model(mend_value(update), schema.ToolCallUpdate))
+            case "plan":
+                self._read_plan(validate_model(mend_value(update), schema.Plan))
+            case "notice":
+                notice = validate_model(update, schema.Notice)
+                text = "\n".join(filter(None, [notice.title, notice.description]))
+                self._emit(events.Notice(self._clean(text)))
+
+    def call_asked_about(self, update: schema.ToolCallUpdate) -> events.ToolStarted:
+        """The call that a permission request names. One that is over, or shown otherwise, is shown anew."""
+        call = self._merge(update)
+        if call.ended:
+            call.announced, call.ended = None, False
+        return self._announce(call)
+
+    def finish(self) -> None:
+        """Let out what was held back. The last texts stay open, since how the turn ends decides that."""
+        if answer := self._texts.get("assistant"):
+            self.answer_end = answer.end
+        for kind in self._texts:
+            self._flush(kind)
+        self._texts.clear()
+        for call in self._calls.values():
+            self._announce(call)
+
+    def _clean(self, text: str) -> str:
+        return self._redactor.text(mend(text))
+
+    def _read_text(self, kind: events.TextKind, chunk: schema.ContentChunk) -> None:
+        text = _text_of(chunk.content)
+        if not text:
+            return
+        if kind == "assistant":
+            self._end_text("reasoning")
+        if kind in self._texts and chunk.message_id not in (None, self._texts[kind].message_id):
+            self._end_text(kind)
+        if kind not in self._texts:
+            self._texts[kind] = _OpenText(chunk.message_id, StreamRedactor(self._redactor))
+        current = self._texts[kind]
+        current.end = (current.end + text)[-200:]
+        if piece := current.redactor.feed(current.mender.feed(text)):
+            self._emit(events.Text(kind, piece))
+
+    def _flush(self, kind: events.TextKind) -> None:
+        current = self._texts[kind]
+        if rest := current.redactor.feed(current.mender.finish()) + current.redactor.finish():
+            self._emit(events.Text(kind, rest))
+
+    def _end_text(self, kind: events.TextKind) -> None:
+        if kind in self._texts:
+            self._flush(kind)
+            del self._texts[kind]
+            self._emit(events.TextEnded(kind))
+
+    def _read_plan(self, plan: schema.Plan) -> None:
+        entries = [
+            {"content": self._clean(entry.content), "status": entry.status, "priority": entry.priority}
+            for entry in plan.entries
+        ]
+        if entries != self._plan:
+            self._plan = entries
+            self._emit(events.Plan(entries))
+
+    def _read_call(self, update: schema.ToolCallUpdate) -> None:
+        call = self._merge(update)
+        status = call.state.status
+        if call.ended or status in (None, "pending"):
+            return
+        started = self._announce(call)
+        if status != "in_progress":
+            call.ended = True
+            output = shorten(self._clean(_output_of(call.state)), TOOL_OUTPUT_LENGTH)
+            self._emit(events.ToolEnded(started, status == "failed", output))
+
+    def _merge(self, update: schema.ToolCallUpdate) -> _Call:
+        call = self._calls.get(update.tool_call_id)
+        if call is None or (call.ended and update.status in ("pending", "in_progress")):
+            self._end_text("reasoning")
+            self._end_text("assistant")
+            call = self._calls[update.tool_call_id] = _Call(update)
+        else:
+            call.state = call.state.model_copy(update={key: new for key, new in update if new is not None})
+        return call
+
+    def _announce(self, call: _Call) -> events.ToolStarted:
+        if call.announced is None:
+            name = self._clean(call.state.title or call.state.name or "Tool")
+            arguments = self._redactor.value(mend_value(_arguments_of(call.state)))
+            call.announced = events.ToolStarted(shorten(name, 200), arguments)
+            self._emit(call.announced)
+        return call.announced
+
+
+def _text_of(content: object) -> str:
+    match content:
+        case schema.TextContentBlock(text=text):
+            return text
+        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(text=text)):
+            return text
+        case schema.ResourceContentBlock(uri=uri):
+            return uri
+        case schema.ContentToolCallContent(content=inner):
+            return _text_of(inner)
+        case schema.FileEditToolCallContent(path=path, new_text=text):
+            return f"{path}\n{text}"
+        case schema.ImageContentBlock(type=kind) | schema.AudioContentBlock(type=kind):
+            return f"[{kind} left out]"
+    return ""
+
+
+def _arguments_of(call: schema.ToolCallUpdate) -> dict[str, Any]:
+    """Whoever approves a call must see what it does, which some agents give only as its content."""
+    if call.raw_input:
+        return call.raw_input if isinstance(call.raw_input, dict) else {"input": call.raw_input}
+    details = {
+        "paths": [location.path for location in call.locations or []],
+        "content": "\n".join(map(_text_of, call.content or [])),
+    }
+    return {name: value for name, value in details.items() if value}
+
+
+def _output_of(call: schema.ToolCallUpdate) -> str:
+    shown = "\n".join(filter(None, map(_text_of, call.content or [])))
+    return shown or ("" if call.raw_output is None else as_text(call.raw_output))

@@ -1,0 +1,158 @@
+import json
+import os
+import sqlite3
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from inlay.agents.native.records import Records, Unretainable, collect, require_answer
+from inlay.agents.native.redaction import Redactor
+from inlay.core.errors import TurnFailure
+from tests.native.driving import answer, running
+from tests.support.acp_agent import client_settings
+
+MIB = 2**20
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left_behind(tmp_path, monkeypatch):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    yield
+    assert not list(scratch.iterdir())
+    commands = [" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])]
+    assert not [command for command in commands if str(scratch) in command]
+
+
+@pytest.fixture
+def home(tmp_path):
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+async def test_an_agent_gets_only_what_the_operator_listed(home, monkeypatch):
+    monkeypatch.setenv("LISTED", "listed-value")
+    monkeypatch.setenv("UNLISTED", "unlisted-value")
+    (home / "auth.json").write_text('{"user": "member", "api_key": "key-in-a-file"}')
+    settings = client_settings(env={"MODE": "plain"}, pass_env=["LISTED"], credentials={".a/b": "auth.json"})
+    async with running(home, settings, files={"notes/facts.md": "Facts"}) as agent:
+        seen = json.loads(await answer(agent, "inspect"))
+        assert await answer(agent, "read ~/.a/b") == '{"user": "member", "api_key": "[redacted]"}'
+    assert seen["env"].keys() == {"HOME", "PATH", "LANG", "TMPDIR", "MODE", "LISTED"}
+    assert (seen["env"]["MODE"], seen["env"]["LISTED"]) == ("plain", "[redacted]")
+    assert seen["group"] == seen["pid"] != os.getpgrp()
+    assert seen["files"] == ["notes/facts.md"]
+    assert Path(seen["cwd"]).parent == Path(seen["env"]["HOME"]).parent != home
+
+
+async def test_a_configured_workspace_is_used_and_left_as_it_was(home):
+    (home / "project").mkdir()
+    (home / "project" / "kept.txt").write_text("kept")
+    async with running(home, client_settings(workspace="project"), files={"kept.txt": "other"}) as agent:
+        assert await answer(agent, "read kept.txt") == "kept"
+    assert (home / "project" / "kept.txt").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "code", "named"),
+    [
+        ({"command": ["no-such-agent"]}, "agent_not_found", "no-such-agent"),
+        ({"pass_env": ["NEVER_SET"]}, "client_misconfigured", "NEVER_SET is not set"),
+        ({"credentials": {"a": "absent.json"}}, "client_misconfigured", "absent.json"),
+        ({"workspace": "absent"}, "client_misconfigured", "not a folder"),
+        ({"env": {"SCRIPTED_START": "signin"}}, "sign_in_failed", "pass_env"),
+        ({"env": {"SCRIPTED_START": "version"}}, "protocol_error", "version 99"),
+        ({"env": {"SCRIPTED_START": "crash"}}, "agent_crashed", "could not start"),
+        ({"env": {"SCRIPTED_START": "silent"}, "start_timeout_s": 0.2}, "agent_timeout", "0.2 s"),
+    ],
+)
+async def test_a_failed_start_names_its_cause(home, overrides, code, named):
+    with pytest.raises(TurnFailure, match=named) as failure:
+        async with running(home, client_settings(**overrides)):
+            pass
+    assert failure.value.code == code
+
+
+async def test_text_keeps_its_order_and_surrogate_pairs_cut_between_chunks(home):
+    pieces = [str(number) for number in range(2000)]
+    async with running(home, client_settings()) as agent:
+        assert await answer(agent, "say " + "|".join(pieces)) == "".join(pieces)
+        assert await answer(agent, "say a\ud83d|\ude00 \ud83d|b") == "a😀 \ufffdb"
+
+
+async def test_a_clean_close_also_ends_what_the_agent_left_running(home):
+    async with running(home, client_settings()) as agent:
+        child = int(await answer(agent, "child"))
+        assert os.getsid(child) == child
+        assert await agent.close(MIB)
+        assert not psutil.pid_exists(child)
+
+
+async def test_the_sandbox_hides_the_servers_data_processes_and_other_workspaces(home, tmp_path):
+    for name in ["home/inlay.db", "other/work.txt", "shown.txt"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("content")
+    plain = client_settings()
+    script = Path(plain["command"][-1])
+    # Even a folder that the operator shows does not bring the private ones inside it.
+    shown = [tmp_path, script, Path(plain["command"][0]).parents[1]]
+    others = {"other": client_settings(workspace=tmp_path / "other")}
+    async with (
+        running(home, plain, files={"mine.txt": "content"}) as neighbour,
+        running(home, client_settings(sandbox=True, sandbox_read=shown), others) as agent,
+    ):
+        neighbours_file = Path(json.loads(await answer(neighbour, "inspect"))["cwd"], "mine.txt")
+        for path in [
+            home / "inlay.db",
+            tmp_path / "other/work.txt",
+            neighbours_file,
+            f"/proc/{os.getpid()}/status",
+        ]:
+            assert await answer(neighbour, f"read {path}") != "unreadable"
+            assert await answer(agent, f"read {path}") == "unreadable"
+        assert await answer(agent, f"read {tmp_path}/shown.txt") == "content"
+        assert await agent.close(MIB)
+
+
+async def test_a_record_that_links_elsewhere_is_not_followed(home):
+    (home / "private.jsonl").write_text("{}\n")
+    async with running(home, client_settings()) as agent:
+        await answer(agent, f"on-exit symlink {home}/private.jsonl")
+        with pytest.raises(Unretainable, match="not a plain file"):
+            await agent.close(MIB)
+
+
+def test_a_database_is_collected_with_its_write_ahead_log_and_refused_when_cut(home, tmp_path):
+    writer = sqlite3.connect(home / "agent.db", isolation_level=None)
+    writer.executescript(
+        "PRAGMA journal_mode = WAL; CREATE TABLE said (text); INSERT INTO said VALUES ('hi')"
+    )
+    content = collect(home, ("agent.db",), Redactor([]), MIB)["agent.db"]
+    writer.close()
+    (tmp_path / "copy.db").write_bytes(content)
+    reader = sqlite3.connect(tmp_path / "copy.db")
+    assert reader.execute("SELECT text FROM said").fetchall() == [("hi",)]
+    reader.close()
+    (home / "agent.db").write_bytes(content[: len(content) // 2])
+    with pytest.raises(Unretainable, match="cut off"):
+        collect(home, ("agent.db",), Redactor([]), MIB)
+
+
+def test_records_cut_between_two_lines_are_noticed():
+    lines = [
+        json.dumps({"text": text}).encode() + b"\n" for text in ["Draft it.", 'It was "over" by then.\n']
+    ]
+    require_answer({"log.jsonl": b"".join(lines)}, 'It was "over" by then.\n')
+    with pytest.raises(Unretainable, match="before its last answer"):
+        require_answer({"log.jsonl": lines[0]}, 'It was "over" by then.\n')
+
+
+def test_stored_records_that_changed_are_refused():
+    records = Records("session", "scratch", {"log.jsonl": b"{}\n"})
+    packed, checksum = records.pack()
+    assert Records.unpack(packed, checksum) == records
+    with pytest.raises(TurnFailure, match="damaged"):
+        Records.unpack(packed[:-1], checksum)
