@@ -12,7 +12,13 @@ config = rx.Config(
     state_manager_mode=rx.constants.StateManagerMode.MEMORY,
     show_built_with_reflex=False,
     react_strict_mode=False,
-    frontend_packages=["highlight.js@11.13.0", "markdown-it@15.2.2", "partysocket@1.3.0", "zustand@5.1.1"],
+    frontend_packages=[
+        "copy-to-clipboard@4.0.2",
+        "highlight.js@11.13.0",
+        "markdown-it@15.2.2",
+        "partysocket@1.3.0",
+        "zustand@5.1.1",
+    ],
     plugins=[SameOriginPlugin()],
     disable_plugins=[rx.plugins.SitemapPlugin],
 )

@@ -6,15 +6,14 @@ import pkgutil
 import reflex as rx
 
 from inlay_ui import pages
+from inlay_ui.build import ROOT
 from inlay_ui.state.api import report_failure
 
 for module in pkgutil.iter_modules(pages.__path__):
     importlib.import_module(f"{pages.__name__}.{module.name}")
 
-_STYLES = ("base", "shell", "transcript", "markdown", "composer")
-
 app = rx.App(
-    stylesheets=[f"/css/{name}.css" for name in _STYLES],
+    stylesheets=[f"/css/{sheet.name}" for sheet in sorted(ROOT.glob("assets/css/*.css"))],
     head_components=[
         rx.el.link(rel="icon", href="/favicon.svg"),
         # Reflex would hand a reloaded tab its old state, even if someone else has signed in since.

@@ -5,18 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 import reflex as rx
-from reflex.event import passthrough_event_spec
 from reflex.vars import VarData
 from reflex.vars.function import ArgsFunctionOperation, FunctionStringVar
 
 MODULES = "$/public/js"
 
 
+def exported(function: str) -> Any:
+    """The function `module.function` itself."""
+    module, name = function.split(".")
+    return FunctionStringVar.create(name, _var_data=VarData(imports={f"{MODULES}/{module}.js": [name]}))
+
+
 def call(function: str, *arguments: Any) -> Any:
     """The value of `module.function(...)` when a component is drawn."""
-    module, name = function.split(".")
-    imports = VarData(imports={f"{MODULES}/{module}.js": [name]})
-    return FunctionStringVar.create(name, _var_data=imports).call(*arguments)
+    return exported(function).call(*arguments)
 
 
 def action(function: str, *arguments: Any) -> Any:
@@ -30,7 +33,7 @@ def callback(body: Callable[[Any], Any], kind: Any = Any) -> Any:
 
 
 def hook(function: str, kind: Any, *arguments: Any) -> Any:
-    """The value of a React hook. Inside `rx.foreach`, it may use the loop's item only through an `rx.memo`."""
+    """The value of a React hook. To use the item of an `rx.foreach`, call it inside an `rx.memo`."""
     called = call(function, *arguments)
     name = "hook_" + hashlib.sha256(str(called).encode()).hexdigest()[:10]
     data = VarData.merge(called._get_all_var_data(), VarData(hooks={f"const {name} = {called!s};": None}))
@@ -46,13 +49,30 @@ def set_view(name: str, value: Any) -> Any:
     return action("view.setView", name, value)
 
 
+def route_param(name: str) -> Any:
+    """Unlike Reflex's router, this and `query_param` are known before the server has answered."""
+    return hook("view.useRouteParam", str, name)
+
+
+def query_param(name: str) -> Any:
+    return hook("view.useQueryParam", str, name)
+
+
+def url_part(value: Any) -> Any:
+    return FunctionStringVar.create("encodeURIComponent").call(value).to(str)
+
+
+def one_of(value: Any, *choices: str) -> Any:
+    return rx.Var.create(list(choices)).contains(value)
+
+
 class Watch(rx.Component):
     """Draws nothing, and fires `on_change` at first and whenever `value` has changed, unless it is falsy."""
 
     library = f"{MODULES}/view.js"
     tag = "Watch"
     value: rx.Var[Any]
-    on_change: rx.EventHandler[passthrough_event_spec(Any)]
+    on_change: rx.EventHandler[lambda value: [value]]
 
 
 def watch(value: Any, on_change: Any) -> rx.Component:

@@ -1,11 +1,22 @@
 // What only this tab cares about, and the few DOM calls that a handler cannot make from the server.
+import copyText from "copy-to-clipboard";
 import { useEffect } from "react";
+import { useParams, useSearchParams } from "react-router";
 import { create } from "zustand";
 
 const useValues = create(() => ({}));
 
-export const useView = (name, fallback) => useValues((values) => values[name]) ?? fallback;
+export const useView = (name, fallback) => useValues((values) => values[name] ?? fallback);
 export const setView = (name, value) => useValues.setState({ [name]: value });
+
+let typing;
+export function setViewSoon(name, value, pause) {
+  clearTimeout(typing);
+  typing = setTimeout(setView, pause, name, value);
+}
+
+export const useRouteParam = (name) => useParams()[name] ?? "";
+export const useQueryParam = (name) => useSearchParams()[0].get(name) ?? "";
 
 export function Watch({ value, onChange }) {
   useEffect(() => {
@@ -14,7 +25,49 @@ export function Watch({ value, onChange }) {
   return null;
 }
 
-export const openDialog = (id) => document.getElementById(id).showModal();
+export function openDialog(id) {
+  const dialog = document.getElementById(id);
+  dialog.showModal();
+  dialog.querySelector("input[name]")?.select();
+}
+
+export const focus = (selector) => document.querySelector(selector)?.focus();
+export const isNarrow = () => matchMedia("(max-width: 800px)").matches;
 export const closeDialog = (id) => document.getElementById(id).close();
-export const leaveFor = (url) => location.assign(url);
 export const closeMenu = (id) => document.getElementById(id).hidePopover();
+export const leaveFor = (url) => location.assign(url);
+export const minutesBehindUtc = () => new Date().getTimezoneOffset();
+export const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+export async function copy({ currentTarget: button }, text) {
+  if (!(await copyText(text))) return;
+  button.dataset.copied = "";
+  setTimeout(() => delete button.dataset.copied, 1500);
+}
+
+// Each page mounts its own sidebar, which would otherwise jump to the top.
+let keptScroll = 0;
+export function keepScroll(element) {
+  element.scrollTop = keptScroll;
+  element.onscroll = () => (keptScroll = element.scrollTop);
+  return () => (element.onscroll = null);
+}
+
+// A shortcut presses whichever control declares it, so it works exactly when that control is on offer.
+function pressShortcut(event) {
+  if (event.isComposing || !event.key || document.querySelector("dialog[open], :popover-open")) return;
+  const held = [(event.ctrlKey || event.metaKey) && "Control", event.altKey && "Alt", event.shiftKey && "Shift"];
+  const keys = [...held.filter(Boolean), event.key].join("+");
+  const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(keys)}" i]`);
+  if (!control) return;
+  event.preventDefault();
+  control.click();
+  requestAnimationFrame(() => control.matches("input, textarea") && control.focus());
+}
+
+if (typeof document !== "undefined") {
+  document.addEventListener("keydown", pressShortcut);
+  const noteVisibility = () => setView("hidden", document.hidden);
+  document.addEventListener("visibilitychange", noteVisibility);
+  noteVisibility();
+}

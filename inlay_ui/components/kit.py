@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import reflex as rx
 
-from inlay_ui.browser import action
+from inlay_ui.browser import action, call, callback
 
 Tone = Literal["", "accent", "warning", "danger"]
 Look = Literal["", "primary", "danger", "quiet"]
@@ -24,6 +24,17 @@ def icon_button(
 ) -> rx.Component:
     return button(
         icon(name), aria_label=label, title=label, class_name=f"button icon {look} {extra_class}", **props
+    )
+
+
+def copy_button(text: Any, label: str = "Copy") -> rx.Component:
+    return button(
+        icon("copy"),
+        icon("check"),
+        aria_label=label,
+        title=label,
+        class_name="button icon quiet copy",
+        custom_attrs={"onClick": callback(lambda event: call("view.copy", event, text))},
     )
 
 

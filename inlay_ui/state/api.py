@@ -1,7 +1,7 @@
 """How handlers reach the backend: through its HTTP API, in process, as the visitor."""
 
 import logging
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 import httpx
@@ -40,22 +40,27 @@ class Toast(rx.State):
     """The latest message for the corner of the page."""
 
     text: rx.Field[str] = rx.field("")
-    count: rx.Field[int] = rx.field(0)
+    signed_out: rx.Field[bool] = rx.field(False)
 
     @rx.event
     def show(self, text: str) -> None:
         self.text = text
-        self.count += 1
 
     @rx.event
     def dismiss(self) -> None:
         self.text = ""
 
+    @rx.event
+    def sign_in_again(self) -> None:
+        self.signed_out = True
+
 
 def report_failure(exception: Exception) -> EventSpec:
     if isinstance(exception, Unauthorized):
-        return rx.redirect("/signed-out")
-    if isinstance(exception, InlayError):
-        return Toast.show(exception.detail)
-    logger.error("A page handler failed", exc_info=exception)
-    return Toast.show("Something went wrong on the server. Try again; its log has the cause.")
+        event = Toast.sign_in_again()
+    elif isinstance(exception, InlayError):
+        event = Toast.show(exception.detail)
+    else:
+        logger.error("A page handler failed", exc_info=exception)
+        event = Toast.show("Something went wrong on the server. Try again; its log has the cause.")
+    return cast(EventSpec, event)

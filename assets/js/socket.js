@@ -1,0 +1,49 @@
+// WebSockets that come back by themselves. Unlike event streams, they are not limited to six a host.
+import Socket from "partysocket/ws";
+import { useEffect } from "react";
+import { leaveFor, setView } from "./view.js";
+
+const RETRY = { minReconnectionDelay: 250, maxReconnectionDelay: 2000, minUptime: 2000 };
+const ACTIVITY_PAUSE_MS = 250;
+
+export async function getJson(url) {
+  const response = await fetch(url);
+  if (response.status === 401) leaveFor("/signin");
+  return { ok: response.ok, body: await response.json() };
+}
+
+/** `path` is asked anew for each attempt. Returns the function that hangs up. */
+export function listen(path, onMessage, onDrop) {
+  const socket = new Socket(() => location.origin.replace("http", "ws") + path(), [], RETRY);
+  socket.onmessage = ({ data }) => onMessage(JSON.parse(data));
+  socket.onclose = onDrop;
+  return () => {
+    socket.onmessage = socket.onclose = null;
+    socket.close();
+  };
+}
+
+/** Keeps the view values `changes`, which grows when the user's history changes, and `offline`. */
+export function Activity() {
+  useEffect(() => {
+    let pause, missed;
+    const changed = () => {
+      missed = Boolean(pause);
+      if (missed) return;
+      setView("offline", false);
+      setView("changes", performance.now());
+      pause = setTimeout(() => {
+        pause = null;
+        if (missed) changed();
+      }, ACTIVITY_PAUSE_MS);
+    };
+    const dropped = () => {
+      missed = false;
+      setView("offline", true);
+      // A browser does not say why a socket was refused; this finds out whether the sign-in has ended.
+      getJson("/api/me").catch(() => {});
+    };
+    return listen(() => "/api/activity", changed, dropped);
+  }, []);
+  return null;
+}

@@ -1,0 +1,165 @@
+"""The agent's work between its words: reasoning, tool calls and plans, and calls that wait for an answer."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay.core.conversations import PendingTool
+from inlay.core.rows import Row
+from inlay_ui.browser import call
+from inlay_ui.components import kit
+from inlay_ui.components.live import conversation, held
+from inlay_ui.state.chat import Chat
+
+SHOWN_OUTPUT = 100_000
+_PREVIEW = 160
+_FAILURES = {
+    "error": "Failed",
+    "denied": "Denied",
+    "superseded": "Superseded",
+    "cancelled": "Stopped",
+    "unknown": "Outcome unknown",
+}
+
+
+def card(symbol: str, title: Any, preview: Any, status: Any, *body: Any, **props: Any) -> rx.Component:
+    """One line until it is opened."""
+    return rx.el.details(
+        rx.el.summary(
+            kit.icon(symbol, 15),
+            rx.el.span(title, class_name="card-title clip"),
+            kit.muted(preview[:_PREVIEW], extra_class="clip grow"),
+            status,
+            kit.icon("chevron-right", 15),
+        ),
+        rx.el.div(*body, class_name="card-body"),
+        class_name="card",
+        **props,
+    )
+
+
+def value_box(value: Any, **props: Any) -> rx.Component:
+    """Any JSON value. Only the start of a huge one is drawn, but all of it is copied."""
+    text = call("view.pretty", value).to(str)
+    return rx.el.div(
+        rx.el.pre(text[:SHOWN_OUTPUT], tab_index=0),
+        rx.cond(
+            text.length() > SHOWN_OUTPUT,
+            kit.muted("Only the start is shown. Copy it to read the rest.", extra_class="small"),
+        ),
+        kit.copy_button(text, "Copy value"),
+        class_name="value",
+        **props,
+    )
+
+
+def labelled(label: Any, content: rx.Component) -> rx.Component:
+    return rx.el.div(rx.el.div(label, class_name="label"), content)
+
+
+def reasoning(row: Any) -> rx.Component:
+    thinking = row.state == "open"
+    return card(
+        "brain",
+        rx.cond(thinking, "Thinking", "Reasoning"),
+        rx.cond(thinking, row.text[-80:], row.text),
+        rx.cond(
+            thinking,
+            kit.spinner(),
+            rx.cond(row.state == "interrupted", kit.badge("Interrupted", tone="warning")),
+        ),
+        rx.el.div(row.text, class_name="thought", tab_index=0),
+        data_seq=row.seq,
+    )
+
+
+@rx.memo
+def tool_use(row: rx.vars.ObjectVar[Row]) -> rx.Component:
+    """A call with its result. A result is drawn by itself only while its call is above the window."""
+    data: Any = row.data
+    call_id = data["call_id"]
+    request = held(lambda now: now.calls[f"tool_call {call_id}"])
+    result = held(lambda now: now.calls[f"tool_result {call_id}"])
+    waiting = held(lambda now: now.state.pending_tools.pluck("call_id").contains(call_id))
+    outcome = result.data["status"].to(str)
+    status = rx.cond(
+        result,
+        rx.cond(
+            outcome == "ok",
+            kit.badge("Done"),
+            kit.badge(
+                rx.Var.create(_FAILURES)[outcome], tone=rx.cond(outcome == "error", "danger", "warning")
+            ),
+        ),
+        rx.cond(
+            waiting,
+            kit.badge("Waiting", tone="warning"),
+            rx.cond(~held(lambda now: now.has_later), kit.spinner()),
+        ),
+    )
+    arguments = request.data["arguments"]
+    shown = card(
+        "wrench",
+        data["name"],
+        rx.cond(arguments, arguments.to_string(), ""),
+        status,
+        rx.cond(request, labelled("Arguments", value_box(arguments))),
+        rx.cond(result, labelled("Result", value_box(result.text, data_seq=result.seq))),
+        data_seq=row.seq,
+    )
+    return rx.cond((row.kind == "tool_call") | ~request, shown)
+
+
+@rx.memo
+def plan(row: rx.vars.ObjectVar[Row]) -> rx.Component:
+    """Each revision of a plan is a row; a turn shows its latest."""
+
+    def step(entry: Any) -> rx.Component:
+        symbol = rx.match(
+            entry["status"],
+            ("completed", kit.icon("circle-check")),
+            ("in_progress", kit.icon("circle-dot")),
+            kit.icon("circle"),
+        )
+        said = rx.el.span(entry["status"].replace("_", " "), class_name="spoken")
+        return rx.el.li(symbol, entry["content"], said, data_status=entry["status"])
+
+    data: Any = row.data
+    steps = rx.el.ol(rx.foreach(data["entries"].to(list[dict[str, str]]), step), aria_label="Plan")
+    return rx.cond(
+        held(lambda now: now.newest[f"plan {row.turn}"].seq == row.seq),
+        rx.el.div(labelled("Plan", steps), class_name="plan", data_seq=row.seq),
+    )
+
+
+@rx.memo
+def pending_call(pending: rx.vars.ObjectVar[PendingTool], read_only: rx.Var[bool]) -> rx.Component:
+    target = (conversation("id"), pending.call_id)
+    approval = kit.row(
+        kit.button("Deny", on_click=Chat.decide(*target, False)),
+        kit.button("Approve", look="primary", on_click=Chat.decide(*target, True)),
+        extra_class="end",
+    )
+    output = rx.el.form(
+        rx.el.textarea(
+            name="output", aria_label="Result", placeholder="Plain text or JSON", class_name="field grow"
+        ),
+        kit.button("Submit result", look="primary", type="submit"),
+        on_submit=lambda form: [Chat.answer(*target, form)],
+        class_name="row",
+    )
+    needs_approval = pending.needs == "approval"
+    return rx.el.div(
+        kit.row(
+            rx.cond(needs_approval, kit.icon("shield-alert"), kit.icon("message-square-reply")),
+            rx.el.span(
+                rx.el.strong(pending.name),
+                rx.cond(needs_approval, " needs approval to run", " needs an answer"),
+            ),
+        ),
+        rx.cond(pending.arguments, value_box(pending.arguments)),
+        rx.cond(~read_only, rx.cond(needs_approval, approval, output)),
+        class_name="pending stack",
+        role="group",
+        aria_label=f"Waiting: {pending.name}",
+    )

@@ -1,0 +1,85 @@
+"""The import dialog. The file goes from the browser to the API as it is (assets/js/upload.js)."""
+
+from typing import Any, TypedDict
+
+import reflex as rx
+
+from inlay.core.errors import Problem
+from inlay.core.transfer import ImportReport
+from inlay_ui.browser import call, callback, url_part, view
+from inlay_ui.components import kit
+from inlay_ui.state.agents import Agents
+
+DIALOG = "import"
+
+
+class Upload(TypedDict):
+    name: str
+    sent: float
+    report: ImportReport
+    problem: Problem
+    finished: bool
+
+
+def _progress(upload: Any) -> rx.Component:
+    report = upload.report
+    return kit.stack(
+        kit.muted(
+            rx.cond(report, f"Importing {upload.name}: {report.imported} so far", f"Uploading {upload.name}")
+        ),
+        rx.el.progress(value=rx.cond(report, report.fraction, upload.sent), max=1, aria_label="Progress"),
+    )
+
+
+def _outcome(report: Any) -> rx.Component:
+    def failure(each: Any) -> rx.Component:
+        return rx.el.li(rx.el.strong(each["title"] | f"Conversation {each.position}"), ": ", each.detail)
+
+    def counted(number: Any, noun: str) -> Any:
+        return f"{number:,} {noun}{rx.cond(number == 1, '', 's')}"
+
+    summary = rx.fragment(
+        f"Imported {counted(report.imported, 'conversation')} with {counted(report.messages, 'message')}.",
+        rx.cond(report.skipped, f" Skipped {report.skipped:,} that were empty or already here.", ""),
+        rx.cond(report.failed, f" {report.failed:,} could not be read.", ""),
+    )
+    return kit.stack(
+        rx.cond(
+            report.failed | report.error,
+            kit.notice("triangle-alert", summary, tone="warning"),
+            kit.notice("circle-check", summary, tone="accent"),
+        ),
+        rx.cond(report.error, kit.notice("circle-alert", report.error, tone="danger")),
+        rx.cond(
+            report.failures,
+            rx.el.ul(rx.foreach(report.failures, failure), class_name="failures", tab_index=0),
+        ),
+    )
+
+
+@rx.memo
+def import_dialog() -> rx.Component:
+    upload = view("upload", None, Upload)
+    busy = upload & ~upload.finished
+    url = f"/api/imports?progress=true&agent={url_part(Agents.bound)}"
+    ended = rx.cond(
+        upload.problem,
+        kit.notice("circle-alert", upload.problem.detail, tone="danger"),
+        _outcome(upload.report),
+    )
+    return kit.dialog(
+        DIALOG,
+        "Import conversations",
+        kit.muted(
+            "Choose an export from ChatGPT, Open WebUI or Inlay, or a JSON list of messages. ",
+            f"You can carry on with them in {Agents.titles.get(Agents.bound, Agents.bound)}.",
+        ),
+        rx.el.input(
+            type="file",
+            aria_label="File to import",
+            disabled=busy.bool(),
+            class_name="file",
+            custom_attrs={"onChange": callback(lambda event: call("upload.upload", event, url))},
+        ),
+        rx.el.div(rx.cond(upload, rx.cond(busy, _progress(upload), ended)), role="status"),
+    )

@@ -1,0 +1,56 @@
+"""The open conversation as the rows hook holds it in the browser (assets/js/transcript.js)."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import reflex as rx
+
+from inlay.core.conversations import State
+from inlay.core.errors import Problem
+from inlay.core.rows import Row
+from inlay_ui.browser import MODULES, callback, hook
+
+
+class Page(TypedDict):
+    number: int
+    rows: list[Row]
+
+
+class Held(TypedDict):
+    pages: list[Page]
+    calls: dict[str, Row]
+    """Tool calls and results, by "KIND CALL_ID"."""
+    newest: dict[str, Row]
+    """The last row of each kind in each turn, by "KIND TURN"."""
+    state: State
+    has_earlier: bool
+    has_later: bool
+    paging: bool
+    dropped: bool
+    deleted: bool
+    problem: Problem
+
+
+def held(pick: Callable[[Any], Any]) -> Any:
+    """A part of what is held. The component that uses it is drawn again only when that part changes."""
+    kind = pick(rx.Var("each").to(Held))._var_type
+    return hook("transcript.useTranscript", kind, callback(pick, Held))
+
+
+def conversation(field: str) -> Any:
+    """A field of the open Conversation; undefined until it has loaded."""
+    return held(lambda now: now.state.conversation[field])
+
+
+class Follow(rx.Component):
+    library = f"{MODULES}/transcript.js"
+    tag = "Follow"
+    base: rx.Var[str]
+    at: rx.Var[str]
+
+
+class Markdown(rx.Component):
+    library = f"{MODULES}/markdown.js"
+    tag = "Markdown"
+    text: rx.Var[str]
+    open: rx.Var[bool]

@@ -1,0 +1,129 @@
+"""What the person and the agent said, and how a turn ended."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay.core.rows import Row
+from inlay_ui.browser import exported, one_of, set_view, view
+from inlay_ui.components import kit
+from inlay_ui.components.live import Markdown, conversation, held
+from inlay_ui.state.agents import Agents
+from inlay_ui.state.chat import Chat
+
+SHOWN_CHARACTERS = 4000
+_CAUSES = {"error": "Interrupted by an error", "crash": "Interrupted by a server restart"}
+
+
+def _place(row: Any) -> Any:
+    """Names a row among all conversations, so that what was opened on it stays behind on a switch."""
+    return f"{conversation('id')} {row.seq}"
+
+
+@rx.memo
+def message_editor(row: rx.vars.ObjectVar[Row]) -> rx.Component:
+    cancel = kit.button("Cancel", on_click=set_view("editing", ""))
+    form = rx.el.form(
+        rx.el.textarea(
+            default_value=row.text,
+            name="text",
+            aria_label="Edited text",
+            required=True,
+            auto_focus=True,
+            custom_attrs={"onKeyDown": exported("drafts.submitOnEnter")},
+        ),
+        kit.row(
+            kit.muted(
+                "This starts a new conversation and leaves this one as it is.", extra_class="small grow"
+            ),
+            cancel,
+            kit.button("Save as fork", look="primary", type="submit"),
+        ),
+        on_submit=lambda form: [Chat.fork(conversation("id"), row.seq, form)],
+        class_name="editor",
+    )
+    return rx.cond(Agents.shown.cannot_fork, kit.notice("info", Agents.shown.cannot_fork, cancel), form)
+
+
+@rx.memo
+def user_message(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
+    text: Any = row.text
+    data: Any = row.data
+    cut = (text.length() > SHOWN_CHARACTERS) & (view("unfolded", "") != _place(row))
+    bubble = rx.el.div(
+        rx.el.div(rx.cond(cut, f"{text[:SHOWN_CHARACTERS]}…", text), class_name="said"),
+        rx.cond(cut, kit.button("Show all", class_name="link", on_click=set_view("unfolded", _place(row)))),
+        rx.foreach(
+            data.get("files", {}).to(dict[str, str]).keys(),
+            lambda name: kit.badge(kit.icon("file", 12), name),
+        ),
+        class_name="bubble",
+    )
+    actions = rx.el.div(
+        kit.copy_button(text),
+        rx.cond(~read_only, kit.icon_button("pencil", "Edit", on_click=set_view("editing", _place(row)))),
+        class_name="actions",
+    )
+    return rx.el.article(
+        rx.cond(view("editing", "") == _place(row), message_editor(row=row), rx.fragment(bubble, actions)),
+        class_name="message user",
+        aria_label="You",
+        data_seq=row.seq,
+    )
+
+
+@rx.memo
+def reply(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
+    regenerate = kit.icon_button(
+        "refresh-cw", "Regenerate", on_click=Chat.fork(conversation("id"), row.seq, {})
+    )
+    data: Any = row.data
+    cause = rx.Var.create(_CAUSES).get(data["cause"].to(str), "Interrupted")
+    return rx.el.article(
+        Markdown.create(text=row.text, open=row.state == "open"),
+        rx.el.div(
+            rx.cond(row.state == "interrupted", kit.badge(cause, tone="warning")),
+            rx.cond(
+                row.state != "open", rx.fragment(kit.copy_button(row.text), rx.cond(~read_only, regenerate))
+            ),
+            class_name="actions",
+        ),
+        class_name="message assistant",
+        aria_label="Reply",
+        data_seq=row.seq,
+    )
+
+
+@rx.memo
+def turn_end(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
+    end: Any = row.data
+    stuck_here = held(
+        lambda now: (
+            (now.state.conversation.turn == row.turn)
+            & one_of(now.state.conversation.status, "failed", "cancelled")
+        )
+    )
+    retry = rx.cond(
+        stuck_here & ~read_only,
+        kit.button(kit.icon("rotate-ccw"), "Retry", on_click=Chat.retry(conversation("id"))),
+    )
+    stopped = rx.cond(end["stopped_by"], f"Stopped by {end['stopped_by']}, an operator.", "Stopped.")
+    # A subagent's rows are folded away, but not when it had the last word.
+    last_word = held(lambda now: now.newest[f"assistant {row.turn}"])
+    return rx.fragment(
+        rx.cond(
+            last_word.path & (last_word.seq == end["answer_seq"]), reply(row=last_word, read_only=read_only)
+        ),
+        rx.match(
+            rx.cond(end["type"] == "result", end["outcome"], end["type"]),
+            ("error", kit.notice("circle-alert", end["detail"], retry, tone="danger", role="alert")),
+            ("cancelled", kit.notice("circle-stop", stopped, retry, class_name="notice aside")),
+            ("limit", aside("The reply reached the model's length limit. Ask it to go on.")),
+            ("blocked", aside("The model declined to answer. Try putting it another way.")),
+            rx.fragment(),
+        ),
+    )
+
+
+def aside(text: Any) -> rx.Component:
+    return kit.notice("info", text, class_name="notice aside")

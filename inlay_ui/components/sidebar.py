@@ -1,0 +1,183 @@
+"""The sidebar: a new chat, search, the history by day, and the user's menu."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay_ui.browser import MODULES, action, call, exported, route_param, set_view, view, watch
+from inlay_ui.components import importing, kit, manage, shortcuts
+from inlay_ui.components.shortcuts import keys
+from inlay_ui.state.agents import Agents
+from inlay_ui.state.history import ARCHIVED, PAGE, Entry, History
+
+_STATUSES = {
+    "": "Any status",
+    "running": "Running",
+    "awaiting_tool": "Waiting for you",
+    "paused": "Answered",
+    "completed": "Completed",
+    "cancelled": "Stopped",
+    "failed": "Failed",
+    ARCHIVED: "Archived",
+}
+_MARKS = {"running": "Running", "waiting": "Waiting for you", "failed": "Failed", "unseen": "New reply"}
+_SEARCH_PAUSE_MS = 200
+close_drawer = set_view("drawer", False)
+
+
+class Activity(rx.Component):
+    library = f"{MODULES}/socket.js"
+    tag = "Activity"
+
+
+@rx.memo
+def history_loader() -> rx.Component:
+    asked = {
+        "words": view("words", ""),
+        "status": view("status", ""),
+        "agent": Agents.bound,
+        "only_this_agent": view("scope", "") == "this",
+        "limit": view("limit", PAGE),
+        "minutes_behind_utc": call("view.minutesBehindUtc"),
+        "changes": view("changes", 0),
+    }
+    # A hidden tab catches up when it is shown again.
+    wanted = rx.State.is_hydrated & ~(view("hidden", False) & History.loaded)
+    return rx.fragment(Activity.create(), watch(rx.cond(wanted, asked, None), History.refresh))
+
+
+@rx.memo
+def history_entry(
+    entry: rx.vars.ObjectVar[Entry], current: rx.Var[bool], agent_title: rx.Var[str]
+) -> rx.Component:
+    mark = rx.el.span(rx.Var.create(_MARKS)[entry.mark], class_name="mark", data_mark=entry.mark)
+    snippet = rx.foreach(
+        entry.snippet, lambda piece: rx.cond(piece.matched, rx.el.mark(piece.text), piece.text)
+    )
+    return rx.el.li(
+        kit.link(
+            rx.el.span(entry.title, class_name="clip title"),
+            rx.cond(entry.snippet, rx.el.span(snippet, class_name="snippet")),
+            rx.el.span(
+                rx.el.span(agent_title, class_name="clip"),
+                rx.cond(entry.archived, rx.el.span("Archived")),
+                rx.cond(entry.mark, mark),
+                class_name="row about",
+            ),
+            to=entry.link,
+            class_name="",
+            aria_current=rx.cond(current, "page", "false"),
+            on_click=close_drawer,
+        ),
+        manage.menu_button("Options", entry),
+    )
+
+
+@rx.memo
+def history_list() -> rx.Component:
+    def entry(each: Any) -> rx.Component:
+        title = Agents.titles.get(each.agent, each.agent)
+        return rx.fragment(
+            history_entry(entry=each, current=each.id == route_param("id"), agent_title=title), key=each.id
+        )
+
+    def group(each: Any) -> rx.Component:
+        return rx.el.div(rx.el.h2(each.label), rx.el.ul(rx.foreach(each["entries"], entry)), key=each.label)
+
+    narrowed = view("words", "") | view("status", "") | view("scope", "")
+    nothing = rx.cond(
+        narrowed, "Nothing matches. Try other words or filters.", "Your conversations will appear here."
+    )
+    more = kit.button("Load more", look="quiet", on_click=set_view("limit", view("limit", PAGE) + PAGE))
+    return rx.el.nav(
+        rx.foreach(History.groups, group),
+        rx.cond(History.loaded & ~History.groups, rx.el.p(nothing, class_name="muted nothing")),
+        rx.cond(History.has_more, more),
+        aria_label="History",
+        class_name="history",
+        custom_attrs={"ref": exported("view.keepScroll")},
+    )
+
+
+@rx.memo
+def history_filters() -> rx.Component:
+    def narrow(name: str) -> Any:
+        return lambda value: [set_view(name, value), set_view("limit", PAGE)]
+
+    search = rx.el.input(
+        type="search",
+        default_value=view("words", ""),
+        placeholder="Search",
+        aria_label="Search conversations",
+        max_length=200,
+        on_change=lambda words: [
+            action("view.setViewSoon", "words", words, _SEARCH_PAUSE_MS),
+            set_view("limit", PAGE),
+        ],
+        # The shortcut may come while the sidebar is out of sight.
+        on_click=[set_view("collapsed", False), set_view("drawer", True)],
+        custom_attrs=keys("Search"),
+    )
+    scopes = {"": "All agents", "this": "This agent"}
+    return rx.fragment(
+        rx.el.label(kit.icon("search"), search, class_name="search"),
+        kit.row(
+            kit.select("Agents shown", scopes, value=view("scope", ""), on_change=narrow("scope")),
+            kit.select("Status", _STATUSES, value=view("status", ""), on_change=narrow("status")),
+            extra_class="filters",
+        ),
+    )
+
+
+def _user_menu() -> rx.Component:
+    def page(symbol: str, label: str, to: str) -> rx.Component:
+        return kit.link(kit.icon(symbol), label, to=to, class_name="item")
+
+    sign_out = kit.menu_item("log-out", "Sign out", type="submit", on_click=action("drafts.forgetDrafts"))
+    return kit.menu(
+        "user-menu",
+        page("user-round", "Account", "/account"),
+        rx.el.hr(),
+        kit.menu_item("upload", "Import", on_click=kit.open_dialog(importing.DIALOG)),
+        manage.download("Export all as Markdown", "/api/export?format=markdown"),
+        manage.download("Export all as JSON", "/api/export?format=json"),
+        rx.el.hr(),
+        kit.menu_item("sun-moon", "Switch light or dark", on_click=rx.toggle_color_mode),
+        kit.menu_item(
+            "keyboard",
+            "Keyboard shortcuts",
+            on_click=kit.open_dialog(shortcuts.DIALOG),
+            custom_attrs=keys("Show these shortcuts"),
+        ),
+        rx.el.hr(),
+        rx.el.form(sign_out, action="/signout", method="post"),
+    )
+
+
+@rx.memo
+def sidebar() -> rx.Component:
+    new_chat = [action("view.focus", ".composer textarea"), close_drawer, rx.redirect("/")]
+    return rx.el.aside(
+        kit.row(rx.el.img(src="/favicon.svg", alt="", width="22", height="22"), "Inlay", extra_class="brand"),
+        kit.menu_item("square-pen", "New chat", on_click=new_chat, custom_attrs=keys("Start a chat")),
+        history_filters(),
+        history_list(),
+        rx.el.div(
+            rx.cond(
+                Agents.operator, kit.link(kit.icon("activity"), "Operator", to="/operator", class_name="item")
+            ),
+            kit.button(
+                rx.el.span(Agents.user[:1].upper(), class_name="avatar", aria_hidden="true"),
+                rx.el.span(Agents.user, class_name="clip grow"),
+                kit.icon("chevrons-up-down"),
+                class_name="item",
+                aria_label=f"Menu of {Agents.user}",
+                custom_attrs=kit.opens("user-menu"),
+            ),
+            _user_menu(),
+            class_name="foot",
+        ),
+        history_loader(),
+        class_name="sidebar",
+        aria_label="Sidebar",
+    )

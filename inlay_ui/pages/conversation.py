@@ -1,0 +1,106 @@
+"""`/c/{id}`: one conversation. `?at=SEQ` opens it at a row, and `?agent=ID` binds the page to an agent."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay_ui.browser import one_of, query_param, route_param, set_view, url_part, view, watch
+from inlay_ui.components import kit, manage
+from inlay_ui.components.composer import composer, stop_button
+from inlay_ui.components.details import details_panel
+from inlay_ui.components.live import conversation, held
+from inlay_ui.components.notices import about_agent, small_model_note, version_note
+from inlay_ui.components.shell import chat_page
+from inlay_ui.components.shortcuts import keys
+from inlay_ui.components.transcript import transcript
+from inlay_ui.state.agents import Agents
+from inlay_ui.state.chat import Chat
+
+_ID = route_param("id")
+_LOADED = conversation("id")
+_TITLE = rx.cond(_LOADED, conversation("title") | "Untitled", "")
+_FOREIGN = _LOADED & query_param("agent") & (query_param("agent") != conversation("agent"))
+_READ_ONLY = (_FOREIGN | conversation("invocation_id")).bool()
+
+
+def _session_badge() -> Any:
+    session = conversation("session")
+    lost = f"The agent's session was not kept ({session}). Your next message continues from this transcript."
+    return rx.match(
+        session | "",
+        ("", rx.fragment()),
+        ("live", kit.badge("Session live", tone="accent", title="The agent's process is running.")),
+        (
+            "retained",
+            kit.badge("Session retained", title="Your next message restores the agent's own session."),
+        ),
+        kit.badge("Session not retained", tone="warning", title=lost),
+    )
+
+
+@rx.memo
+def conversation_header() -> rx.Component:
+    origin = conversation("origin")
+    fork = kit.link(
+        kit.icon("git-branch", 12),
+        "Open the original",
+        to=f"/c/{origin.conversation_id}?at={origin.seq}",
+        class_name="badge",
+        title="This conversation is a fork.",
+    )
+    details = kit.icon_button(
+        "panel-right",
+        "Details",
+        aria_expanded=view("details", False),
+        on_click=set_view("details", ~view("details", False)),
+        custom_attrs=keys("Show or hide the details"),
+    )
+    unseen = conversation("unseen") & ~view("hidden", False)
+    return rx.cond(
+        _LOADED,
+        rx.fragment(
+            rx.el.h1(_TITLE, class_name="clip grow"),
+            rx.cond(conversation("archived"), kit.badge("Archived")),
+            rx.cond(origin, fork),
+            _session_badge(),
+            details,
+            manage.menu_button("Conversation options", held(lambda now: now.state.conversation)),
+            watch(unseen & held(lambda now: now.state.conversation), Chat.edit(_ID, {"unseen": False})),
+        ),
+    )
+
+
+def _closed(text: Any, *buttons: Any) -> rx.Component:
+    return kit.notice("lock", text, *buttons, class_name="notice closed")
+
+
+@rx.memo
+def dock() -> rx.Component:
+    """The composer, or the reason why there is none."""
+    owner = Agents.titles.get(conversation("agent"), conversation("agent"))
+    foreign = _closed(
+        f"This conversation belongs to {owner}, so it is read-only here.",
+        kit.link(f"Switch to {owner}", to=f"/c/{_ID}", class_name="button"),
+    )
+    driven = _closed(
+        "A program is driving this conversation. It is read-only until the program has finished."
+    )
+    reason = about_agent(_ID, "cannot_continue")
+    stop = rx.cond(one_of(conversation("status"), "running", "awaiting_tool"), stop_button())
+    entry = rx.cond(
+        _FOREIGN,
+        foreign,
+        rx.cond(_READ_ONLY, driven, rx.cond(reason, _closed(reason, stop), composer(conversation_id=_ID))),
+    )
+    gone = held(lambda now: now.deleted | (now.problem.status == 404))
+    return rx.cond(~gone, rx.el.div(version_note(_ID), entry, small_model_note(_ID), class_name="dock"))
+
+
+@rx.page("/c/[id]", title=rx.cond(_LOADED, f"{_TITLE} · Inlay", "Inlay"), on_load=Agents.open_conversation)
+def conversation_page() -> rx.Component:
+    return chat_page(
+        conversation_header(),
+        transcript(f"/api/conversations/{url_part(_ID)}", at=query_param("at"), read_only=_READ_ONLY),
+        dock(),
+        beside=rx.cond(view("details", False) & _LOADED, details_panel()),
+    )

@@ -1,0 +1,121 @@
+"""Who is here, which agents they may use, and the one that the page is bound to."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import reflex as rx
+
+from inlay.core.definitions import AgentInfo, AgentList
+from inlay.core.errors import NotFound
+from inlay_ui.state.api import call_api, segment
+
+DEFAULT_AGENT = "assistant"
+
+
+@dataclass
+class Input:
+    name: str
+    hint: str
+    required: bool
+
+
+@dataclass
+class AgentOnScreen:
+    """The version that the open conversation runs, or that a new one would."""
+
+    conversation: str | None = None
+    """"" on the new-chat page, and None until loaded."""
+    title: str = ""
+    description: str = ""
+    cannot_start: str = ""
+    cannot_continue: str = ""
+    cannot_fork: str = ""
+    version_note: str = ""
+    has_draft: bool = False
+    built_in_model: bool = False
+    inputs: list[Input] = field(default_factory=list)
+
+
+def _cannot_start(info: AgentInfo) -> str:
+    if info.withdrawn is not None:
+        return f"An operator has withdrawn {info.title}, so it takes no new message: {info.withdrawn}"
+    if not info.chat:
+        return f"{info.title} takes work only from programs. An operator can open it to chat in its grant."
+    return ""
+
+
+def _version_note(info: AgentInfo) -> str:
+    if info.version < 0:
+        return f"This is a draft of {info.title}. Only operators can try it."
+    if info.published_version not in (None, info.version):
+        published = info.published_version
+        return f"This conversation runs version {info.version} of {info.title}. New ones use {published}."
+    return ""
+
+
+def _on_screen(info: AgentInfo, conversation: str) -> AgentOnScreen:
+    pipeline = f"{info.title} is a pipeline, so it takes only one message. Start a new chat to run it again."
+    return AgentOnScreen(
+        conversation=conversation,
+        title=info.title,
+        description=info.description or "",
+        cannot_start=_cannot_start(info),
+        cannot_continue=_cannot_start(info) or ("" if info.interactive else pipeline),
+        cannot_fork=info.cannot_fork or "",
+        version_note=_version_note(info),
+        has_draft=info.draft_version is not None and info.version > 0,
+        built_in_model=info.built_in_model,
+        inputs=[
+            Input(name, str(schema.get("description", schema.get("type", ""))), "default" not in schema)
+            for name, schema in info.signature.inputs.items()
+        ],
+    )
+
+
+async def fetch_agent(state: rx.State, agent: str, version: Any) -> AgentInfo:
+    params = {"version": version} if version else {}
+    return AgentInfo.model_validate(
+        await call_api(state, "GET", f"/api/agents/{segment(agent)}", params=params)
+    )
+
+
+class Agents(rx.State):
+    user: rx.Field[str] = rx.field("")
+    operator: rx.Field[bool] = rx.field(False)
+    titles: rx.Field[dict[str, str]] = rx.field(default_factory=dict)
+    bound: str = rx.LocalStorage(DEFAULT_AGENT, name="inlay.agent")
+    """The address's `?agent=`, else the open conversation's agent, else the one used last."""
+    shown: rx.Field[AgentOnScreen] = rx.field(default_factory=AgentOnScreen)
+
+    async def _load(self) -> dict[str, AgentInfo]:
+        me = await call_api(self, "GET", "/api/me")
+        self.user, self.operator = me["name"], me["operator"]
+        agents = AgentList.model_validate(await call_api(self, "GET", "/api/agents")).items
+        self.titles = {agent.id: agent.title for agent in agents}
+        return {agent.id: agent for agent in agents}
+
+    @rx.event
+    async def open_new_chat(self) -> None:
+        agents = await self._load()
+        query = self.router.url.query_parameters
+        usual = (each for each in (self.bound, DEFAULT_AGENT, *agents) if each in agents)
+        self.bound = query.get("agent") or next(usual, DEFAULT_AGENT)
+        version = query.get("version") or (agents[self.bound].version if self.bound in agents else None)
+        try:
+            self.shown = _on_screen(await fetch_agent(self, self.bound, version), "")
+        except NotFound as error:
+            self.shown = AgentOnScreen("", title=self.bound, cannot_start=error.detail)
+
+    @rx.event
+    async def open_conversation(self) -> None:
+        await self._load()
+        url = self.router.url
+        conversation_id = url.path.rstrip("/").rpartition("/")[2]
+        try:
+            snapshot = await call_api(self, "GET", f"/api/conversations/{segment(conversation_id)}?limit=1")
+            conversation = snapshot["conversation"]
+            self.bound = url.query_parameters.get("agent") or conversation["agent"]
+            info = await fetch_agent(self, conversation["agent"], conversation["version"])
+        except NotFound:
+            return  # The transcript says so if the conversation is gone, and a send if only its agent is.
+        self.shown = _on_screen(info, conversation_id)
