@@ -1,8 +1,16 @@
 """The `[models.*]` and `[local_model]` tables."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, HttpUrl, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    HttpUrl,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from inlay.config.section import Section
 
@@ -53,7 +61,14 @@ class ModelSettings(Section):
 
 class LocalModelSettings(Section):
     name: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    """A Hugging Face repository, or a folder with the same files."""
-    context_tokens: int = Field(default=1024, ge=64)
-    reply_tokens: PositiveInt = 384
+    """A Hugging Face repository, or the full path of a folder with the same files."""
+    context_tokens: PositiveInt = 1280
+    """Small, because reading a prompt on a CPU is slow."""
+    reply_tokens: PositiveInt = 512
     temperature: float = Field(default=0.2, ge=0)
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.reply_tokens >= self.context_tokens:
+            raise ValueError("reply_tokens must be less than context_tokens")
+        return self

@@ -139,7 +139,7 @@ class Assembler:
     def _continued_call(
         self, index: int | None, call_id: str | None, name: str, arguments: str
     ) -> PartialCall | None:
-        """The call that a part continues, or None if it starts one. An index or id may be absent or reused."""
+        """The call that a part continues, or None if it starts one. Index and id may be absent or reused."""
         candidates = [call for call in self._calls if index is None or call.index == index]
         if not name and not call_id:
             return next(reversed(candidates or self._calls), None)

@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from inlay.agents.models.local.model import LocalModel
 from inlay.agents.models.protocol import Model
 from inlay.config.settings import Config
 from inlay.core.errors import TurnFailure
@@ -20,6 +21,7 @@ class Models:
         self._config = config
         self._client: httpx.AsyncClient | None = None
         self._remote: dict[str, RemoteModel] = {}
+        self._local = LocalModel(config.settings.local_model)
 
     def exists(self, name: str) -> bool:
         return name == DEFAULT or name in self._config.settings.models
@@ -28,6 +30,9 @@ class Models:
         return name == DEFAULT and name not in self._config.settings.models
 
     def get(self, name: str) -> Model:
+        if self.is_built_in(name):
+            self._local.settings = self._config.settings.local_model
+            return self._local
         settings = self._config.settings.models.get(name)
         if settings is None:
             raise TurnFailure(
@@ -48,6 +53,7 @@ class Models:
             self._client = self._client or client
 
     async def close(self) -> None:
+        await self._local.close()
         if self._client:
             await self._client.aclose()
 

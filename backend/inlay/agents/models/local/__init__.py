@@ -1,0 +1,1 @@
+"""The built-in model, which needs no key and no other server."""
