@@ -30,8 +30,8 @@ class Limits(Section):
     native_processes: PositiveInt = 16
     daily_tokens_per_user: PositiveInt | None = None
     turn_deadline_s: PositiveFloat = 1800
-    steps_per_turn: PositiveInt = 2000
-    model_calls_per_turn: PositiveInt = 100
+    steps_per_turn: PositiveInt = 5000
+    model_calls_per_turn: PositiveInt = 200
     flow_deadline_s: PositiveFloat = 3600
     invocations_per_flow: PositiveInt = 64
     flow_input_bytes: PositiveInt = 16 * MIB

@@ -1,5 +1,6 @@
 """Agent definitions: what an agent file says, and the frozen form that a version keeps."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -129,6 +130,10 @@ class ToolSpec(BaseModel):
     approval: bool = False
 
 
+def names_tool(pattern: str, name: str) -> bool:
+    return name.startswith(pattern[:-1]) if pattern.endswith(".*") else name == pattern
+
+
 class FrozenAgent(BaseModel):
     """An immutable version, whole: its tools' schemas and its subagents are inside it."""
 
@@ -136,6 +141,20 @@ class FrozenAgent(BaseModel):
     version: int
     tools: dict[str, ToolSpec] = {}
     subagents: dict[str, "FrozenAgent"] = {}
+
+    @property
+    def entry(self) -> str:
+        assert self.definition.entry is not None, "a native agent has no graph"
+        return self.definition.entry
+
+    def tools_of(self, node: LlmNode) -> list[str]:
+        """The node's tools, with `server.*` spelled out."""
+        return [name for name in self.tools if any(names_tool(pattern, name) for pattern in node.tools)]
+
+    def with_subagents(self) -> Iterator["FrozenAgent"]:
+        yield self
+        for subagent in self.subagents.values():
+            yield from subagent.with_subagents()
 
     @property
     def interactive(self) -> bool:

@@ -27,7 +27,7 @@ FileName = Annotated[Text, Field(max_length=200), AfterValidator(_relative)]
 class SessionRequest(Request):
     retain: bool = False
     lifetime: Literal["run"] | None = None
-    restore: Text | None = None
+    restore: Annotated[str, Field(pattern=r"^[^\x00]*$")] | None = None
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:

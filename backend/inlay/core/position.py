@@ -12,8 +12,8 @@ class Frame(BaseModel):
 
     path: str
     node: str
-    prompted: bool = False
-    """The node's prompt is in the history already."""
+    began_in: int | None = None
+    """The turn in which the node last began, once it has."""
     call_id: str | None = None
     """The call that a tool node has made."""
     start_seq: int = 0

@@ -25,42 +25,64 @@ class Lifecycle(Protocol):
     def data(self) -> dict[str, Any]: ...
 
 
-def progress_of(rows: Iterable[Lifecycle], status: Status, outputs: dict[str, dict[str, Any]]) -> Progress:
-    """`status` is the conversation's, which a turn that has not closed yet shares."""
-    began: dict[str, Lifecycle] = {}
-    statuses: dict[str, NodeStatus] = {}
-    unfinished: list[str] = []
-    last = None
-    for row in rows:
+class Tracker:
+    """Takes rows in order, one at a time. Its size depends on the graph alone."""
+
+    def __init__(self, rows: Iterable[Lifecycle] = ()) -> None:
+        self._began: dict[str, Lifecycle] = {}
+        self._statuses: dict[str, NodeStatus] = {}
+        self._unfinished: list[str] = []
+        self._last: Lifecycle | None = None
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: Lifecycle) -> None:
+        statuses = self._statuses
         if row.kind == "node":
             name = child_path(row.path, row.data["node"])
-            statuses.update({each: "done" for each in unfinished if statuses[each] in ("running", "waiting")})
-            unfinished = [each for each in unfinished if name.startswith(each + "/")] + [name]
-            statuses.update(dict.fromkeys(unfinished, "running"))
-            began.pop(name, None)
-            began[name] = row
+            statuses.update(
+                {each: "done" for each in self._unfinished if statuses[each] in ("running", "waiting")}
+            )
+            self._unfinished = [each for each in self._unfinished if name.startswith(each + "/")] + [name]
+            statuses.update(dict.fromkeys(self._unfinished, "running"))
+            self._began.pop(name, None)
+            self._began[name] = row
         elif row.kind == "turn":
             paused_in = [frame["path"] for frame in row.data.get("position", {}).get("frames", [])]
-            for name in unfinished:
+            for name in self._unfinished:
                 statuses[name] = _LEFT_AS.get(row.data["status"], "waiting" if name in paused_in else "done")
         else:
-            continue
-        last = row
-    if last is None:
-        return Progress()
-    if last.kind == "node" and status == "awaiting_tool":
-        statuses.update(dict.fromkeys(unfinished, "waiting"))
-    return Progress(
-        run=RunProgress(turn=last.turn, status=last.data["status"] if last.kind == "turn" else status),
-        nodes=[
-            NodeProgress(node=row.data["node"], path=row.path, type=row.data["type"], status=statuses[name])
-            for name, row in began.items()
-        ],
-        subagents=[
-            SubagentProgress(
-                path=name, agent=row.data["agent"], status=statuses[name], outputs=outputs.get(name, {})
-            )
-            for name, row in began.items()
-            if row.data["type"] == "subagent"
-        ],
-    )
+            return
+        self._last = row
+
+    def supersedes(self, earlier: Lifecycle) -> bool:
+        """Whether progress would be the same had this row, older than all the others, been added too."""
+        if earlier.kind == "node":
+            return child_path(earlier.path, earlier.data["node"]) in self._began
+        return earlier.kind != "turn" or self._last is not None
+
+    def progress(self, status: Status, outputs: dict[str, dict[str, Any]]) -> Progress:
+        """`status` is the conversation's, which a turn that has not closed yet shares."""
+        last, statuses = self._last, self._statuses.copy()
+        if last is None:
+            return Progress()
+        if last.kind == "node" and status == "awaiting_tool":
+            statuses.update(dict.fromkeys(self._unfinished, "waiting"))
+        return Progress(
+            run=RunProgress(turn=last.turn, status=last.data["status"] if last.kind == "turn" else status),
+            nodes=[
+                NodeProgress(node=row.data["node"], path=row.path, type=row.data["type"], status=statuses[name])
+                for name, row in self._began.items()
+            ],
+            subagents=[
+                SubagentProgress(
+                    path=name, agent=row.data["agent"], status=statuses[name], outputs=outputs.get(name, {})
+                )
+                for name, row in self._began.items()
+                if row.data["type"] == "subagent"
+            ],
+        )
+
+
+def progress_of(rows: Iterable[Lifecycle], status: Status, outputs: dict[str, dict[str, Any]]) -> Progress:
+    return Tracker(rows).progress(status, outputs)

@@ -3,7 +3,8 @@
 from sqlalchemy import Connection, delete, insert, select, update
 
 from inlay.core.conversations import Cancelled, Failed, Reply, Result
-from inlay.core.invocations import MAX_REPLY_BYTES, NotRetained, Receipt, Settlement, SettlementError
+from inlay.core.errors import SessionUnavailable
+from inlay.core.invocations import MAX_REPLY_BYTES, NotRetained, Receipt, SessionRequest, Settlement, SettlementError
 from inlay.core.rows import TurnEnd
 from inlay.core.text import byte_length, json_text
 from inlay.store import reading
@@ -26,6 +27,27 @@ def find(connection: Connection, invocation_id: str) -> InvocationFields | None:
 def of(log: ConversationLog) -> InvocationFields | None:
     """The invocation that drives the conversation now."""
     return None if log.head.invocation_id is None else find(log.connection, log.head.invocation_id)
+
+
+def claim_session(log: ConversationLog, request: SessionRequest, flow_id: str, client: str, profile: str) -> SessionRequest:
+    """Take the reference for this conversation. One statement, so that of racing claims one wins."""
+    session = retained_sessions.c
+    claim = update(retained_sessions).where(
+        session.reference == request.restore,
+        session.user_id == log.head.user_id,
+        session.agent == log.head.agent,
+        session.client == client,
+        session.profile == profile,
+        ~session.chat,
+        ~session.claimed,
+        session.expires_at > log.transaction.now,
+        session.flow_id.is_(None) | (session.flow_id == flow_id),
+    )
+    claim = claim.values(claimed=True, conversation=log.head.key).returning(session.flow_id)
+    claimed = log.connection.execute(claim).first()
+    if claimed is None:
+        raise SessionUnavailable("That session is used, expired or unknown. Start a new one with a summary.")
+    return SessionRequest(retain=True, restore=request.restore, lifetime="run" if claimed.flow_id else request.lifetime)
 
 
 def record_reply(log: ConversationLog, end: TurnEnd) -> None:

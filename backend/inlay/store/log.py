@@ -9,7 +9,7 @@ from sqlalchemy import Connection, RowMapping, Table, bindparam, delete, insert,
 from sqlalchemy.dialects import postgresql, sqlite
 
 from inlay.core.errors import NotFound
-from inlay.core.rows import Kind, RowState, child_path
+from inlay.core.rows import Kind, Row, RowState, child_path
 from inlay.store import bus, search
 from inlay.store.tables import Head, bindings, chunks, conversations, rows
 
@@ -141,6 +141,12 @@ class ConversationLog:
         elif kind == "node" and data and data["type"] == "subagent":
             self._forget_scope(child_path(path, data["node"]))
         return seq
+
+    def append_copies(self, copies: Iterable[Row]) -> None:
+        """Add closed rows from another log, with their turns and times."""
+        for row in copies:
+            said_at = row.created_at.timestamp()
+            self.append(row.kind, row.text, path=row.path, data=row.data, state=row.state, turn=row.turn, created_at=said_at)
 
     def close(self, seq: int, kind: Kind, text: str, state: RowState, data: dict[str, Any] | None) -> None:
         self._write_rows()

@@ -12,7 +12,7 @@ from inlay.core.progress import LIFECYCLE_KINDS, progress_of
 from inlay.core.rows import Row
 from inlay.core.text import json_text
 from inlay.store.log import head_from
-from inlay.store.tables import Head, bindings, chunks, conversations, rows
+from inlay.store.tables import Head, bindings, chunks, conversations, rows, users
 
 TextFrom = tuple[int, int, int]
 """A conversation, one of its open rows, and the character to start from."""
@@ -34,10 +34,13 @@ _SCOPES = (
     .join(rows, (rows.c.conversation == bindings.c.conversation) & (rows.c.seq == bindings.c.seq))
     .where(bindings.c.conversation == bindparam("key"))
 )
+_USER_NAME = select(users.c.name).where(users.c.id == bindparam("id"))
 _SHOWN = select(conversations).where(
     conversations.c.id == bindparam("id"), conversations.c.visibility == "shown"
 )
-_HEADS = select(conversations).where(conversations.c.key.in_(bindparam("keys", expanding=True)))
+_AMONG = conversations.c.key.in_(bindparam("keys", expanding=True))
+_HEADS = select(conversations).where(_AMONG)
+_REVISIONS = select(conversations.c.key, conversations.c.revision).where(_AMONG)
 
 
 def _open_text_query(wanted: str, field: str) -> Any:
@@ -72,9 +75,20 @@ def shown_head(connection: Connection, conversation_id: str) -> Head | None:
 
 
 def heads(connection: Connection, keys: Collection[int]) -> dict[int, Head]:
+    if not keys:
+        return {}
     return {
         each["key"]: head_from(each) for each in connection.execute(_HEADS, {"keys": list(keys)}).mappings()
     }
+
+
+def revisions(connection: Connection, keys: Collection[int]) -> dict[int, int]:
+    return {key: revision for key, revision in connection.execute(_REVISIONS, {"keys": list(keys)}).all()}
+
+
+def changed_heads(connection: Connection, known: dict[int, int]) -> dict[int, Head]:
+    """The heads whose revision is no longer the known one."""
+    return heads(connection, [key for key, revision in revisions(connection, known).items() if revision != known[key]])
 
 
 def open_text(connection: Connection, wanted: Collection[TextFrom]) -> dict[TextFrom, str]:
@@ -112,6 +126,10 @@ def last_row(connection: Connection, key: int, *conditions: Any) -> Row | None:
 
 def row_text(connection: Connection, key: int, seq: int) -> str:
     return connection.scalar(_TEXT, {"key": key, "seq": seq}) or ""
+
+
+def user_name(connection: Connection, user_id: int) -> str:
+    return connection.execute(_USER_NAME, {"id": user_id}).scalar_one()
 
 
 def scopes(connection: Connection, key: int) -> dict[str, dict[str, Any]]:

@@ -177,7 +177,7 @@ class RowRecord(SQLModel, table=True):
 class Chunk(SQLModel, table=True):
     """Text of an open row from character `start` on. Closing the row moves the text into it."""
 
-    __table_args__ = {"sqlite_with_rowid": False}  # noqa: RUF012
+    __table_args__ = {"sqlite_with_rowid": False}
 
     conversation: int = Field(primary_key=True)
     seq: int = Field(primary_key=True)
@@ -189,7 +189,7 @@ class Chunk(SQLModel, table=True):
 class Binding(SQLModel, table=True):
     """Points at the row that last set a name."""
 
-    __table_args__ = {"sqlite_with_rowid": False}  # noqa: RUF012
+    __table_args__ = {"sqlite_with_rowid": False}
 
     conversation: int = Field(primary_key=True)
     path: str = Field(primary_key=True)
@@ -236,7 +236,7 @@ class FlowRecord(SQLModel, table=True):
     invocations: int = 0
     input_bytes: int = _column(BigInteger, default=0)
     reply_bytes: int = _column(BigInteger, default=0)
-    """What is left of each budget."""
+    """These three count down: they are what is left of each budget."""
 
 
 class InvocationFields(SQLModel):

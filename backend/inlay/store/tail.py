@@ -10,20 +10,16 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from inlay.core.errors import InlayError
 from inlay.store import bus, reading
 from inlay.store.database import Database, StorageUnavailable
-from inlay.store.tables import Head, conversations
+from inlay.store.tables import Head
 
 ROWS_PER_READ = 200
 QUIET_POLLS = 15
 """After this many polls with no news a follower gets an empty list, to keep its connection alive."""
-
-_REVISIONS = select(conversations.c.key, conversations.c.revision).where(
-    conversations.c.key.in_(bindparam("keys", expanding=True))
-)
 
 
 class Event(NamedTuple):
@@ -87,10 +83,9 @@ class _Advance:
 
 
 def _advance_all(connection: Connection, places: Collection[Place]) -> dict[Place, _Advance]:
-    keys = list({place.key for place in places})
-    revisions = {key: revision for key, revision in connection.execute(_REVISIONS, {"keys": keys}).all()}
+    revisions = reading.revisions(connection, {place.key for place in places})
     changed = {place.key for place in places if place.revision != revisions[place.key]}
-    heads = reading.heads(connection, changed) if changed else {}
+    heads = reading.heads(connection, changed)
     texts = reading.open_text(connection, {(place.key, *row) for place in places for row in place.open})
     advances = {place: _Advance(place) for place in places}
     for place, advance in advances.items():

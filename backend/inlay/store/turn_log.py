@@ -81,6 +81,7 @@ class TurnLog:
         self._open: dict[StreamingRow, None] = {}
         self._grown: dict[StreamingRow, None] = {}
         self._slow = False
+        self._said_more = False
         self._flushes: list[asyncio.Future[None]] = []
 
     def append(
@@ -90,6 +91,7 @@ class TurnLog:
         text, data = mend(text), mend_value(data)
         # A node row alone is not worth a commit: it rides with whatever the node does next.
         self._step(lambda log: log.append(kind, text, path=path, data=data), urgent=kind != "node")
+        self._said_more |= bool(text) or kind == "tool_result"
         self.last_seq += 1
         return self.last_seq
 
@@ -138,6 +140,12 @@ class TurnLog:
         self._writer.schedule(self, urgent=True)
         await flushed
 
+    async def flush_history(self) -> None:
+        """Like `flush`, but with no wait if nothing that a model reads has been written."""
+        if self._said_more:
+            self._said_more = False
+            await self.flush()
+
     async def commit(self, work: Callable[[ConversationLog], T]) -> T:
         """Run `work` behind the fence, in one commit with all that was written before it."""
         results: list[T] = []
@@ -163,6 +171,7 @@ class TurnLog:
         seq, text, data = row.seq, row.text, mend_value(data)
         del self._open[row]
         self._grown.pop(row, None)
+        self._said_more = True
         self._slow |= len(text) > SLOW_TEXT
         self._step(lambda log: log.close(seq, row.kind, text, state, data))
 

@@ -1,0 +1,3 @@
+from inlay.cli.main import main
+
+main()

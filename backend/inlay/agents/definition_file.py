@@ -1,0 +1,62 @@
+"""Reading an agent file."""
+
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from inlay.core.definitions import Definition
+from inlay.core.errors import Invalid, describe_field_error
+from inlay.core.text import mend_value
+
+NODE_TYPES = ("llm", "user_turn", "tool", "branch", "subagent")
+
+
+class BadAgent(Invalid):
+    code = "invalid_agent"
+
+    def __init__(self, filename: str, faults: list[str]) -> None:
+        super().__init__("\n".join(f"{filename}: {fault}" for fault in faults[:20]))
+
+
+def parse(source: str, filename: str) -> Definition:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+    try:
+        # YAML 1.2, in which `no` and `on` are words, and a repeated key is an error.
+        values = mend_value(to_jsonable_python(mend_value(YAML(typ="safe", pure=True).load(source))))
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        raise BadAgent(filename, [f"line {line + 1}: {error.problem}. {_yaml_remedy(source, line)}"]) from None
+    except (YAMLError, ValueError, RecursionError) as error:
+        raise BadAgent(filename, [f"it cannot be read as YAML: {error}"]) from None
+    except TypeError:
+        raise BadAgent(filename, [_QUOTE_TEMPLATES]) from None
+    if not isinstance(values, dict):
+        raise BadAgent(filename, ["it must be a mapping with id, entry and nodes; `inlay new` writes one."])
+    try:
+        return Definition.model_validate(values)
+    except ValidationError as error:
+        raise BadAgent(filename, [_describe(each) for each in error.errors()]) from None
+
+
+_QUOTE_TEMPLATES = 'Put quotes around a value that begins with {{, as in "{{ name }}".'
+
+
+def _yaml_remedy(source: str, line: int) -> str:
+    text = "".join(source.split("\n")[line : line + 1])
+    if "\t" in text:
+        return "Indent with spaces, not tabs."
+    return _QUOTE_TEMPLATES if "{{" in text else "Check the indentation, and quote text that holds : or #."
+
+
+def _describe(error: Any) -> str:
+    location = list(error["loc"])
+    if error["type"].startswith("union_tag"):
+        return f"{'.'.join(location)}.type: use one of {', '.join(NODE_TYPES)}"
+    if location[:1] == ["nodes"] and len(location) > 3 and location[2] in NODE_TYPES:
+        del location[2]
+    if error["type"] == "string_pattern_mismatch":
+        error = {**error, "msg": "a name has up to 64 letters, digits and _ (and -, except in a binding's)"}
+    return describe_field_error({**error, "loc": location})

@@ -1,0 +1,1 @@
+"""Graph agents: checking their definitions and walking them."""

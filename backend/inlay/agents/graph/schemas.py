@@ -1,0 +1,61 @@
+"""Checking values against JSON Schemas. jsonschema is slow to import, so that waits for the first use."""
+
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import from_json
+
+from inlay.core.definitions import Schema
+from inlay.core.errors import Invalid
+from inlay.core.text import json_text, shorten
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema_json: str) -> Any:
+    from jsonschema import Draft202012Validator
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    schema = from_json(schema_json)
+    # An empty registry keeps a `$ref` from being fetched.
+    return validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+
+
+def misfit(value: Any, schema: Schema) -> str | None:
+    """What is wrong with the value, or None if it fits."""
+    from jsonschema.exceptions import best_match
+    from referencing.exceptions import Unresolvable
+
+    try:
+        error = best_match(_validator(json_text(schema)).iter_errors(value))
+    except Unresolvable as unresolved:
+        return f"the schema refers to {unresolved.ref}, which is not part of it"
+    if error is None:
+        return None
+    where = ".".join(map(str, error.absolute_path))
+    return shorten(f"{where}: {error.message}" if where else error.message, 500)
+
+
+def schema_fault(schema: Schema) -> str | None:
+    from jsonschema import SchemaError
+
+    try:
+        _validator(json_text(schema)).check_schema(schema)
+    except SchemaError as error:
+        return error.message
+    return None
+
+
+def checked_inputs(declared: dict[str, Schema], given: dict[str, Any]) -> dict[str, Any]:
+    """The inputs with their defaults. An agent that declares none takes any."""
+    if declared and (unknown := sorted(given.keys() - declared.keys())):
+        raise Invalid(f"inputs.{unknown[0]}: the agent has no such input; it takes {', '.join(declared)}.")
+    if odd := [name for name in given if not name.isidentifier() or len(name) > 64]:
+        raise Invalid(f"inputs: {shorten(odd[0], 70)!r} is not a name; use up to 64 letters, digits and _.")
+    inputs = {name: schema["default"] for name, schema in declared.items() if "default" in schema} | given
+    for name, schema in declared.items():
+        if name not in inputs:
+            raise Invalid(f"inputs.{name}: the agent requires this input.")
+        if name in given and (problem := misfit(given[name], schema)):
+            raise Invalid(f"inputs.{name}: {problem}")
+    return inputs

@@ -1,0 +1,68 @@
+"""The outermost application: it refuses other sites, and sends each request to the API or to the pages."""
+
+from ipaddress import ip_address
+from urllib.parse import quote, urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from inlay.api.gate import identify, is_public
+from inlay.api.responses import refuse
+from inlay.config.settings import Config
+from inlay.core.errors import Forbidden, InlayError, Unauthorized
+from inlay.service.access import Access
+
+
+class Front:
+    def __init__(self, config: Config, access: Access, api: ASGIApp, pages: ASGIApp | None, bound_host: str) -> None:
+        self._config = config
+        self._access = access
+        self._api = api
+        self._pages = pages
+        self._bound_host = bound_host.lower()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            assert self._pages is not None, "only the pages have a lifespan"
+            await self._pages(scope, receive, send)
+            return
+        path: str = scope["path"]
+        app = self._api
+        try:
+            self._check_site(Headers(scope=scope))
+            if self._pages is not None and not (path.startswith("/api/") or path == "/metrics" or is_public(path)):
+                await identify(self._access, scope)
+                app = self._pages
+        except InlayError as error:
+            if not isinstance(error, Unauthorized) or scope.get("method") != "GET" or path.startswith("/_"):
+                await refuse(error, scope, receive, send)
+                return
+            app = RedirectResponse("/signin" if path == "/" else f"/signin?next={quote(path)}", 303)
+        await app(scope, receive, send)
+
+    def _check_site(self, headers: Headers) -> None:
+        settings = self._config.settings
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        known = ["localhost", self._bound_host, _name_in(settings.public_url or ""), *settings.allowed_hosts]
+        name = _name_in(f"//{host}")
+        # A page that rebinds its DNS to this server sends its own name, and never a bare address.
+        if not name or not (name in known or _is_address(name)):
+            raise Forbidden("Inlay does not answer to this Host. Set public_url or allowed_hosts.", code="foreign_host")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", settings.public_url):
+            raise Forbidden("Requests from another site are refused. Is public_url set?", code="foreign_origin")
+
+
+def _name_in(url: str) -> str | None:
+    try:
+        return urlsplit(url).hostname
+    except ValueError:
+        return None
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True

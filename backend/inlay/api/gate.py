@@ -1,0 +1,81 @@
+"""What every API request passes before its route: sign-in first, so that no stranger's body is read, then size."""
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from inlay.api.responses import refuse
+from inlay.config.settings import MIB, Limits
+from inlay.core.errors import InlayError, TooLarge
+from inlay.runtime.resources import Resources
+from inlay.service.access import Access, Caller, not_signed_in
+
+SESSION_COOKIE = "inlay_session"
+JSON_ESCAPE_FACTOR = 6
+"""One byte of text can take this many in JSON, as \\u0000 does."""
+FORM_BYTES = 64 * 1024
+
+
+def is_public(path: str) -> bool:
+    return path in ("/api/health", "/signin", "/signout") or path.startswith("/signin/")
+
+
+async def identify(access: Access, scope: Scope) -> Caller:
+    connection = HTTPConnection(scope)
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return await access.authenticate("token", token.strip())
+    if session := connection.cookies.get(SESSION_COOKIE):
+        return await access.authenticate("session", session)
+    raise not_signed_in()
+
+
+def _body_limit(path: str, limits: Limits) -> tuple[int, str]:
+    """How many bytes a body may have, and the limit to name when it has more."""
+    if is_public(path):
+        return FORM_BYTES, f"{FORM_BYTES // 1024} KiB"
+    if path in ("/api/imports", "/api/conversations/import"):
+        return limits.import_bytes, f"{limits.import_bytes / MIB:g} MiB (limits.import_bytes)"
+    encoded = limits.message_bytes * JSON_ESCAPE_FACTOR + FORM_BYTES
+    if path == "/api/invocations":
+        return encoded + limits.flow_input_bytes, f"{limits.flow_input_bytes / MIB:g} MiB (limits.flow_input_bytes)"
+    return encoded, f"{limits.message_bytes / MIB:g} MiB a message (limits.message_bytes)"
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, resources: Resources, access: Access) -> None:
+        self._app = app
+        self._resources = resources
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        limit, named = _body_limit(scope["path"], self._resources.limits)
+        received = 0
+
+        def check(size: int) -> None:
+            if size > limit:
+                raise TooLarge(f"The request is larger than the limit of {named}. Send less at once.")
+
+        async def counting_receive() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            check(received)
+            return message
+
+        async def uncached_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.setdefault("cache-control", "no-store")
+                headers.setdefault("x-content-type-options", "nosniff")
+            await send(message)
+
+        try:
+            if not is_public(scope["path"]):
+                scope["caller"] = await identify(self._access, scope)
+            declared = HTTPConnection(scope).headers.get("content-length", "")
+            check(int(declared) if declared.isdecimal() else 0)
+        except InlayError as error:
+            await refuse(error, scope, receive, send)
+            return
+        await self._app(scope, counting_receive, uncached_send)

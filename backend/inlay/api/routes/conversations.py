@@ -1,0 +1,126 @@
+"""Conversations: history, reading, events, and driving turns."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response, WebSocket
+
+from inlay.api.parameters import AgentName, Called, Cursor, IdempotencyKey, Limit, Targeted, Windowed
+from inlay.api.responses import JsonResponse
+from inlay.api.streams import STALL_S, EventStream, stream_to_socket, until_hung_up
+from inlay.core.conversations import Conversation, ConversationPage, Snapshot
+from inlay.core.requests import MAX_NUMBER, Cancel, Edit, Fork, Message, Start, ToolAnswer
+from inlay.core.rows import Status
+from inlay.service import conversations, forks, turns
+from inlay.service.conversations import Listing
+from inlay.store import bus
+
+ACTIVITY_GAP_S = 0.25
+router = APIRouter(prefix="/api", tags=["conversations"])
+ONE = "/conversations/{conversation_id}"
+
+
+@router.post("/conversations", status_code=201, response_model=Conversation)
+async def start_conversation(called: Called, body: Start, idempotency_key: IdempotencyKey = None) -> Response:
+    return JsonResponse(await turns.start(called.resources, called.caller, body, idempotency_key), 201)
+
+
+@router.post(f"{ONE}/messages", status_code=202, response_model=Conversation)
+async def send_message(
+    called: Called, target: Targeted, body: Message, interrupt: bool = False, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """With `interrupt`, a running turn is stopped first, and the message follows once it has settled."""
+    sent = await turns.send(called.resources, called.caller, target, body.text, idempotency_key, interrupt=interrupt)
+    return JsonResponse(sent, 202)
+
+
+@router.get(f"{ONE}/events", response_class=EventStream)
+async def follow_events(called: Called, target: Targeted, cursor: Cursor) -> Response:
+    """Every row after the cursor, then one `state`, then `row`, `delta` and `state` events as they commit."""
+    return EventStream(called, (await conversations.find_own(called.resources, called.caller, target)).key, cursor)
+
+
+@router.websocket(f"{ONE}/socket")
+async def follow_on_socket(socket: WebSocket, called: Called, target: Targeted, cursor: Cursor) -> None:
+    async def find_key() -> int:
+        return (await conversations.find_own(called.resources, called.caller, target)).key
+
+    await stream_to_socket(called, socket, find_key(), cursor)
+
+
+@router.get(ONE, response_model=Snapshot)
+async def open_conversation(called: Called, target: Targeted, window: Windowed) -> Response:
+    return JsonResponse(await conversations.snapshot(called.resources, called.caller, target, window))
+
+
+@router.get("/conversations", response_model=ConversationPage)
+async def list_conversations(
+    called: Called,
+    agent: AgentName = None,
+    status: Status | None = None,
+    q: Annotated[str | None, Query(max_length=1000)] = None,
+    archived: bool | None = None,
+    pinned: bool | None = None,
+    limit: Limit = 100,
+    offset: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = 0,
+) -> Response:
+    listing = Listing(agent, status, q, archived, pinned, limit, offset)
+    return JsonResponse(await conversations.list_own(called.resources, called.caller, listing))
+
+
+@router.post(f"{ONE}/retry", status_code=202)
+async def retry_turn(called: Called, target: Targeted, idempotency_key: IdempotencyKey = None) -> Conversation:
+    return await turns.retry(called.resources, called.caller, target, idempotency_key)
+
+
+@router.post(f"{ONE}/cancel", status_code=202)
+async def stop_turn(called: Called, target: Targeted, body: Cancel | None = None) -> Conversation:
+    return await turns.cancel(called.resources, called.caller, target, body.turn if body else None)
+
+
+@router.post(f"{ONE}/tool-results", status_code=202)
+async def answer_tool_call(called: Called, target: Targeted, body: ToolAnswer) -> Conversation:
+    return await turns.answer(called.resources, called.caller, target, body)
+
+
+@router.post(f"{ONE}/fork", status_code=201)
+async def fork_conversation(
+    called: Called, target: Targeted, body: Fork, idempotency_key: IdempotencyKey = None
+) -> Conversation:
+    return await forks.fork(called.resources, called.caller, target, body, idempotency_key)
+
+
+@router.patch(ONE)
+async def edit_conversation(called: Called, target: Targeted, body: Edit) -> Conversation:
+    return await conversations.edit(called.resources, called.caller, target, body)
+
+
+@router.delete(ONE, status_code=204, response_class=Response)
+async def delete_conversation(called: Called, target: Targeted) -> None:
+    await conversations.delete(called.resources, called.caller, target)
+
+
+@router.websocket("/activity")
+async def follow_history(socket: WebSocket, called: Called) -> None:
+    """Says `{}` at once, and again whenever the caller's history list has changed."""
+    changed, ended = asyncio.Event(), asyncio.Event()
+
+    def end(_error: object) -> None:
+        ended.set()
+        changed.set()
+
+    async def tell() -> None:
+        while not ended.is_set():
+            changed.clear()
+            async with asyncio.timeout(STALL_S):
+                await socket.send_text("{}")
+            await asyncio.sleep(ACTIVITY_GAP_S)
+            await changed.wait()
+        await socket.close()
+
+    with (
+        called.resources.store.bus.listening(bus.history_topic(called.caller.user_id), changed.set),
+        called.access.watching(called.caller, end),
+    ):
+        await socket.accept()
+        await until_hung_up(socket.receive, tell())

@@ -1,0 +1,33 @@
+"""Whether the server is ready, and who is calling."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from inlay.api.parameters import Called
+from inlay.core.errors import Unavailable
+
+router = APIRouter(prefix="/api", tags=["status"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Me(BaseModel):
+    name: str
+    operator: bool
+
+
+@router.get("/health", openapi_extra={"security": []})
+async def check_health(called: Called, request: Request) -> Health:
+    if request.app.state.draining:
+        raise Unavailable("The server is shutting down.", code="shutting_down")
+    await called.resources.store.read(lambda connection: connection.exec_driver_sql("SELECT 1").all())
+    return Health()
+
+
+@router.get("/me")
+async def who_am_i(called: Called) -> Me:
+    return Me(name=called.caller.name, operator=called.caller.operator)

@@ -1,0 +1,106 @@
+"""A conversation's events on the wire: as server-sent events, or over a WebSocket.
+
+Browsers allow only six HTTP/1.1 connections to a host, so pages use the WebSocket.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_json
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from inlay.api.parameters import Context
+from inlay.api.responses import problem_of
+from inlay.core.errors import InlayError
+from inlay.store.tail import Event
+
+STALL_S = 5
+PIECE_BYTES = 64 * 1024
+"""A large batch goes out in pieces, so that a slow link is not taken for a stalled one."""
+
+
+async def _relay(context: Context, key: int, cursor: int, deliver: Callable[[list[Event]], Awaitable[None]]) -> None:
+    with (
+        context.resources.store.tail.follow(key, cursor) as follower,
+        context.access.watching(context.caller, follower.end),
+    ):
+        while True:
+            try:
+                events = await follower.next()
+            except Exception as error:
+                events = [Event("error", to_json(problem_of(error)), cursor)]
+            await deliver(events)
+            if events:
+                cursor = events[-1].cursor
+                if events[-1].name in ("error", "deleted"):
+                    return
+
+
+async def until_hung_up(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
+    """Do the work unless the client leaves first, or stops reading."""
+
+    async def hung_up() -> None:
+        while not (await receive())["type"].endswith(".disconnect"):
+            pass
+
+    tasks = [asyncio.create_task(work), asyncio.create_task(hung_up())]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        with suppress(TimeoutError, WebSocketDisconnect, OSError):
+            await asyncio.gather(*done)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+class EventStream(Response):
+    media_type = "text/event-stream"
+
+    def __init__(self, context: Context, key: int, cursor: int, status_code: int = 200) -> None:
+        self.status_code, self.background = status_code, None
+        # Without the header, nginx holds the whole reply back.
+        self.init_headers({"X-Accel-Buffering": "no"})
+        self._relay = lambda deliver: _relay(context, key, cursor, deliver)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def deliver(events: list[Event]) -> None:
+            body = b"".join(
+                b"event: %s\nid: %d\ndata: %s\n\n" % (name.encode(), cursor, data) for name, data, cursor in events
+            )
+            for start in range(0, len(body) or 1, PIECE_BYTES):
+                piece = body[start : start + PIECE_BYTES] or b": still here\n\n"
+                async with asyncio.timeout(STALL_S):
+                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+
+        async def stream() -> None:
+            await self._relay(deliver)
+            async with asyncio.timeout(STALL_S):
+                await send({"type": "http.response.body"})
+
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await until_hung_up(receive, stream())
+
+
+async def stream_to_socket(context: Context, socket: WebSocket, find_key: Awaitable[int], cursor: int) -> None:
+    """A browser cannot read a refused handshake, so a refusal comes as an `error` event."""
+
+    async def deliver(events: list[Event]) -> None:
+        items = (b'{"event":"%s","id":%d,"data":%s}' % (name.encode(), cursor, data) for name, data, cursor in events)
+        async with asyncio.timeout(STALL_S):
+            await socket.send_text(f"[{b','.join(items).decode()}]")
+
+    async def stream() -> None:
+        try:
+            key = await find_key
+        except InlayError as error:
+            await deliver([Event("error", to_json(error.problem()), cursor)])
+        else:
+            await _relay(context, key, cursor, deliver)
+        await socket.close()
+
+    await socket.accept()
+    await until_hung_up(socket.receive, stream())

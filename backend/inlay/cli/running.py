@@ -1,0 +1,27 @@
+"""Running a command against the installation in INLAY_HOME, whether or not a server is using it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from inlay.config.settings import Config
+    from inlay.runtime.resources import Resources
+    from inlay.service.access import Caller
+
+T = TypeVar("T")
+
+
+def as_operator(work: Callable[[Resources, Caller], Awaitable[T]], config: Config | None = None) -> T:
+    import uvloop
+
+    from inlay.config.settings import Config
+    from inlay.service.access import COMMAND_LINE
+    from inlay.service.installation import open_installation
+
+    async def run() -> T:
+        async with open_installation(config or Config()) as resources:
+            return await work(resources, COMMAND_LINE)
+
+    return uvloop.run(run())

@@ -1,0 +1,100 @@
+"""`inlay serve`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from inlay.cli.running import as_operator
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+    from inlay.config.models import ModelSettings
+    from inlay.runtime.resources import Resources
+    from inlay.service.access import Caller
+
+OPENAI_URL = "https://api.openai.com/v1"
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    model: Annotated[
+        str | None, typer.Option(help="The default model's name at OPENAI_BASE_URL, called with OPENAI_API_KEY.")
+    ] = None,
+    worker: Annotated[bool, typer.Option(help="Run turns too. --no-worker needs PostgreSQL.")] = True,
+    pages: Annotated[bool, typer.Option(help="Serve the web pages as well as the API.")] = True,
+) -> None:
+    """Serve the pages and the API, and run turns."""
+    from inlay.api import server
+    from inlay.cli.logs import configure_logging
+    from inlay.config.settings import Config
+
+    configure_logging()
+    config = Config(default_model=_model_from_environment(model) if model else None)
+    listener = server.listen(host, port)
+    _raise_open_file_limit()
+
+    async def run(resources: Resources, operator: Caller) -> None:
+        await server.serve(
+            resources,
+            listener,
+            host=host,
+            working=worker,
+            create_pages=_create_pages if pages else None,
+            on_ready=lambda: _announce(resources, operator, server.address_of(listener)),
+        )
+
+    as_operator(run, config)
+
+
+def _create_pages(api: ASGIApp) -> ASGIApp:
+    from inlay_ui.server import create_pages
+
+    return create_pages(api)
+
+
+def _model_from_environment(name: str) -> ModelSettings:
+    from pydantic import ValidationError
+
+    from inlay.config.models import ModelSettings
+    from inlay.core.errors import Invalid, describe_validation
+
+    try:
+        base_url = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+        return ModelSettings(base_url=base_url, name=name, api_key_env="OPENAI_API_KEY")
+    except ValidationError as error:
+        raise Invalid(f"OPENAI_BASE_URL: {describe_validation(error)}") from None
+
+
+def _raise_open_file_limit() -> None:
+    """Each live turn holds two sockets, and the usual soft limit is 256 or 1,024."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+async def _announce(resources: Resources, operator: Caller, address: str) -> None:
+    from inlay.service import accounts, installation
+
+    config, admin = resources.config, installation.FIRST_OPERATOR
+    first_start = await installation.record_start(resources, address)
+    lines = [f"Inlay is serving on {address}, with its data in {config.home}"]
+    if first_start:
+        link = await accounts.create_link(resources, operator, admin, await installation.public_url(resources))
+        lines.append(f"Sign in as {admin}, once, at: {link}")
+    # The URL may hold a password, so the command passes the variable on and does not show it.
+    database = 'INLAY_DATABASE_URL="$INLAY_DATABASE_URL" ' if "INLAY_DATABASE_URL" in os.environ else ""
+    command = shlex.join([sys.executable, "-m", "inlay", "user", "link", admin])
+    lines.append(f"For a new sign-in link, run: INLAY_HOME={shlex.quote(str(config.home))} {database}{command}")
+    print("\n".join(lines), flush=True)

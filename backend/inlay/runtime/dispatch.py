@@ -1,0 +1,88 @@
+"""How an accepted turn reaches a worker."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+from filelock import FileLock, Timeout
+from sqlalchemy import select, union
+
+from inlay.core.errors import Conflict, Invalid
+from inlay.runtime.housekeeping import housekeeping
+from inlay.runtime.resources import Resources
+from inlay.runtime.runner import Runner
+from inlay.store import lifecycle
+from inlay.store.log import ConversationLog
+from inlay.store.tables import conversations
+
+
+class Dispatch(Protocol):
+    def enqueue(self, log: ConversationLog) -> None:
+        """Arrange for `log.head.attempt` to be claimed. It is part of the transaction that accepts the turn."""
+        ...
+
+    async def start(self) -> None: ...
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        """Take no more turns, and finish or hand back those that run here."""
+        ...
+
+    async def close(self) -> None: ...
+
+
+class LocalDispatch:
+    """On SQLite the one serving process runs every turn, as a task."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._runner = Runner(resources)
+        self._lock = FileLock(f"{resources.store.database.file}.lock", mode=0o600)
+
+    def enqueue(self, log: ConversationLog) -> None:
+        # During a shutdown the turn stays unclaimed, and the next start finds it.
+        if not self._runner.draining:
+            self._runner.claim(log)
+
+    async def start(self) -> None:
+        store = self._resources.store
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            detail = "Stop it, set another INLAY_HOME, or use PostgreSQL for several servers."
+            raise Conflict(f"Another Inlay server is using {store.database.file}. {detail}") from None
+        left_over = union(
+            select(conversations.c.key).where(conversations.c.status == "running"),
+            select(conversations.c.key).where(conversations.c.worker.is_not(None)),
+        )
+        keys = await store.read(lambda connection: connection.scalars(left_over).all())
+        await asyncio.gather(*(store.change(key, lifecycle.recover) for key in keys))
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        await self._runner.drain(self._resources.config.settings.shutdown_grace_s, hurry)
+
+    async def close(self) -> None:
+        self._lock.release()
+
+
+@asynccontextmanager
+async def dispatching(resources: Resources, *, serving: bool, working: bool) -> AsyncIterator[Dispatch]:
+    """For a process that serves requests, runs turns, or both. Drain the dispatch before leaving."""
+    dispatch: Dispatch
+    if not resources.store.database.is_sqlite:
+        from inlay.runtime.postgres.dispatch import PostgresDispatch
+
+        dispatch = PostgresDispatch(resources, working=working)
+    elif serving and working:
+        dispatch = LocalDispatch(resources)
+    else:
+        raise Invalid("Separate workers need PostgreSQL. Set database_url, or run plain `inlay serve`.")
+    resources.store.writer.enqueue = dispatch.enqueue
+    try:
+        if working:
+            await resources.models.warm_up()
+        await dispatch.start()
+        async with housekeeping(resources):
+            yield dispatch
+    finally:
+        await dispatch.close()

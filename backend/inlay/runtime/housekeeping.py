@@ -1,0 +1,89 @@
+"""Periodic chores. Each is safe to repeat, so every serving or working process does them all."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from sqlalchemy import ColumnElement, delete, select
+
+from inlay.runtime import flows
+from inlay.runtime.resources import Resources
+from inlay.store import erasure
+from inlay.store.database import StorageUnavailable
+from inlay.store.log import ConversationLog
+from inlay.store.store import Store
+from inlay.store.tables import Head, conversations, credentials, retained_sessions
+
+logger = logging.getLogger(__name__)
+DEADLINES_EVERY_S = 0.5
+SWEEP_EVERY_S = 30
+STAGED_FOR_S = 3600
+"""An import or fork that has not moved for this long died with its process."""
+ERASED_AT_ONCE = 100
+
+
+@asynccontextmanager
+async def housekeeping(resources: Resources) -> AsyncIterator[None]:
+    chores = [
+        asyncio.create_task(_every(DEADLINES_EVERY_S, lambda: flows.end_overdue(resources.store))),
+        asyncio.create_task(_every(SWEEP_EVERY_S, lambda: _sweep(resources))),
+    ]
+    try:
+        yield
+    finally:
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores)
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except StorageUnavailable:
+            pass
+        except Exception:
+            logger.exception("A periodic chore failed")
+        await asyncio.sleep(seconds)
+
+
+async def _sweep(resources: Resources) -> None:
+    store, now = resources.store, time.time()
+    await _drop_expired(store, now)
+    await _erase_older(store, "staged", now - STAGED_FOR_S)
+    if days := resources.config.settings.erase_after_days:
+        await _erase_older(store, "shown", now - days * 86400)
+    if unfinished := await _keys(store, conversations.c.visibility == "erasing"):
+        await erasure.erase(store, *unfinished)
+
+
+async def _drop_expired(store: Store, now: float) -> None:
+    sessions = delete(retained_sessions).where(retained_sessions.c.expires_at <= now, ~retained_sessions.c.claimed)
+    secrets = delete(credentials).where(credentials.c.expires_at <= now)
+    await store.write(lambda transaction: transaction.connection.execute(secrets))
+    dropped = await store.write(lambda transaction: transaction.connection.execute(sessions).rowcount, slow=True)
+    if dropped and store.database.is_sqlite:
+        await erasure.scrub(store)
+
+
+async def _erase_older(store: Store, visibility: str, moment: float) -> None:
+    def still_old(head: Head) -> bool:
+        return head.visibility == visibility and head.updated_at < moment and head.status != "running"
+
+    def hide(log: ConversationLog) -> None:
+        if still_old(log.head):
+            erasure.hide(log)
+
+    column = conversations.c
+    old = (column.visibility == visibility) & (column.updated_at < moment) & (column.status != "running")
+    while keys := await _keys(store, old):
+        for key in keys:
+            await store.change(key, hide)
+        await erasure.erase(store, *await _keys(store, column.visibility == "erasing"))
+
+
+async def _keys(store: Store, condition: ColumnElement[bool]) -> list[int]:
+    query = select(conversations.c.key).where(condition).limit(ERASED_AT_ONCE)
+    return await store.read(lambda connection: list(connection.scalars(query)))

@@ -1,0 +1,35 @@
+"""What turns and use cases work with, once a process."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from inlay.agents.models.registry import Models
+from inlay.agents.tools.toolbox import Toolbox
+from inlay.config.settings import Config, Limits
+from inlay.store.catalog import Catalog
+from inlay.store.store import Store, open_store
+
+
+@dataclass
+class Resources:
+    config: Config
+    store: Store
+    catalog: Catalog
+    models: Models
+    toolbox: Toolbox
+
+    @property
+    def limits(self) -> Limits:
+        return self.config.settings.limits
+
+
+@asynccontextmanager
+async def open_resources(config: Config) -> AsyncIterator[Resources]:
+    async with open_store(config) as store:
+        models, toolbox = Models(config), Toolbox(config)
+        try:
+            yield Resources(config, store, Catalog(), models, toolbox)
+        finally:
+            await toolbox.close()
+            await models.close()

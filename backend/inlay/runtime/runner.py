@@ -1,0 +1,112 @@
+"""This process's jobs: starting them, telling them what was stored for them, and handing them back."""
+
+import asyncio
+import logging
+import os
+import socket
+from contextlib import suppress
+
+from inlay.runtime.graph_job import run_graph
+from inlay.runtime.job import Job
+from inlay.runtime.resources import Resources
+from inlay.store import bus, lifecycle, reading
+from inlay.store.database import StorageUnavailable
+from inlay.store.log import ConversationLog
+from inlay.store.tables import Head
+from inlay.store.writer import Superseded
+
+logger = logging.getLogger(__name__)
+HAND_BACK_S = 5
+
+
+class Runner:
+    def __init__(self, resources: Resources) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        """Stored as the `worker` of the conversations that it claims."""
+        self.draining = False
+        self.jobs: dict[Job, asyncio.Task[None]] = {}
+        self._resources = resources
+        self._signalled: set[Job] = set()
+        self._any_signalled = asyncio.Event()
+        self._supervisor = asyncio.create_task(self._supervise())
+
+    def start(self, head: Head) -> asyncio.Task[None]:
+        """Run a conversation whose claim has committed. The task ends when the claim does."""
+        job = Job(self._resources, head)
+        job.draining = self.draining
+        task = self.jobs[job] = asyncio.create_task(self._run(job))
+        task.add_done_callback(lambda _: self.jobs.pop(job))
+        return task
+
+    def claim(self, log: ConversationLog) -> None:
+        """Take the turn in this transaction, and start it once that commits."""
+        lifecycle.claim(log, self.name)
+        log.transaction.after_commit.append(lambda: self.start(log.head.model_copy()))
+
+    async def drain(self, grace_s: float, hurry: asyncio.Event) -> None:
+        """Let turns finish for a while, then hand the rest back for another worker or the next start."""
+        self.draining = True
+        for job in self.jobs:
+            job.drain()
+        if self.jobs:
+            waits = [asyncio.create_task(asyncio.wait(self.jobs.values())), asyncio.create_task(hurry.wait())]
+            await asyncio.wait(waits, timeout=grace_s, return_when=asyncio.FIRST_COMPLETED)
+            for each in waits:
+                each.cancel()
+        unfinished = dict(self.jobs)
+        for task in unfinished.values():
+            task.cancel()
+        await asyncio.gather(*unfinished.values(), return_exceptions=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HAND_BACK_S):
+                await asyncio.gather(*(self._give_up(job, graceful=True) for job in unfinished))
+        self._supervisor.cancel()
+
+    async def _run(self, job: Job) -> None:
+        def signal() -> None:
+            self._signalled.add(job)
+            self._any_signalled.set()
+
+        with self._resources.store.bus.listening(bus.control_topic(job.key), signal):
+            # A stop may have committed between the claim and now.
+            asyncio.get_running_loop().call_later(0.02, signal)
+            try:
+                if job.head.native:
+                    from inlay.runtime.native_job import run_native
+
+                    await run_native(job)
+                else:
+                    await run_graph(job)
+            except Superseded:
+                pass
+            except Exception:
+                logger.exception("A job failed unexpectedly")
+                await self._give_up(job, graceful=False)
+
+    async def _give_up(self, job: Job, *, graceful: bool) -> None:
+        with suppress(Superseded):
+            await job.change(lambda log: log.head.worker and lifecycle.recover(log, graceful=graceful))
+
+    async def _supervise(self) -> None:
+        loop = asyncio.get_running_loop()
+        poll_at = loop.time() + bus.POLL_S
+        while True:
+            await bus.woken_or_after(self._any_signalled, poll_at - loop.time())
+            jobs, self._signalled = self._signalled & self.jobs.keys(), set()
+            if loop.time() >= poll_at:
+                jobs, poll_at = set(self.jobs), loop.time() + bus.POLL_S
+            if jobs:
+                with suppress(StorageUnavailable):
+                    await self._refresh(jobs)
+
+    async def _refresh(self, jobs: set[Job]) -> None:
+        revisions = {job.key: job.head.revision for job in jobs}
+        heads = await self._resources.store.read(lambda connection: reading.changed_heads(connection, revisions))
+        for job in jobs:
+            head, task = heads.get(job.key), self.jobs.get(job)
+            if head is None or task is None:
+                continue
+            if head.attempt == job.attempt:
+                job.update(head)
+            elif not task.cancelling():
+                task.cancel()

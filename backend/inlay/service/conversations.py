@@ -1,0 +1,129 @@
+"""Finding, reading, changing and deleting one's own conversations."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, and_, select
+
+from inlay.core.conversations import Conversation, ConversationPage, Snapshot
+from inlay.core.errors import ForeignAgent
+from inlay.core.requests import NAME_PATTERN, Edit
+from inlay.core.rows import Status
+from inlay.runtime.resources import Resources
+from inlay.service.access import Caller
+from inlay.store import erasure, reading, search
+from inlay.store.database import StorageUnavailable
+from inlay.store.log import ConversationLog, head_from, no_such_conversation
+from inlay.store.reading import Window
+from inlay.store.tables import Head, conversations
+
+
+@dataclass(frozen=True)
+class Target:
+    """A conversation as a client names it. `agent` is the agent that the client is bound to."""
+
+    id: str
+    agent: str | None = None
+    allow_foreign_agent: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    agent: str | None = None
+    status: Status | None = None
+    q: str | None = None
+    archived: bool | None = None
+    pinned: bool | None = None
+    limit: int = 100
+    offset: int = 0
+
+
+def anyones(connection: Connection, conversation_id: str) -> Head:
+    """With no access check: for operators."""
+    head = reading.shown_head(connection, conversation_id) if re.fullmatch(NAME_PATTERN, conversation_id) else None
+    if head is None:
+        raise no_such_conversation()
+    return head
+
+
+def own(connection: Connection, caller: Caller, target: Target, *, driving: bool = False) -> Head:
+    """The one access check for a conversation. Another user's is no different from none."""
+    head = anyones(connection, target.id)
+    if head.user_id != caller.user_id:
+        raise no_such_conversation()
+    if target.agent not in (None, head.agent) and (driving or not target.allow_foreign_agent):
+        remedy = "Switch to it to go on" if driving else "Pass allow_foreign_agent=true to read it"
+        raise ForeignAgent(f"This conversation belongs to the agent {head.agent}. {remedy}.")
+    return head
+
+
+async def find_own(resources: Resources, caller: Caller, target: Target, *, driving: bool = False) -> Head:
+    return await resources.store.read(lambda connection: own(connection, caller, target, driving=driving))
+
+
+def still_shown(log: ConversationLog) -> Head:
+    """A delete may have come between the access check and the lock."""
+    if log.head.visibility != "shown":
+        raise no_such_conversation()
+    return log.head
+
+
+def saved(log: ConversationLog) -> Conversation:
+    return reading.conversation_of(log.head)
+
+
+async def list_own(resources: Resources, caller: Caller, listing: Listing) -> ConversationPage:
+    column, query = conversations.c, (listing.q or "").strip()
+    archived = False if listing.archived is None and not query else listing.archived
+    wanted = {"agent": listing.agent, "status": listing.status, "archived": archived, "pinned": listing.pinned}
+    narrow = and_(
+        column.user_id == caller.user_id,
+        column.visibility == "shown",
+        *(column[name] == value for name, value in wanted.items() if value is not None),
+    )
+
+    def newest(connection: Connection) -> list[Conversation]:
+        ordered = select(conversations).where(narrow).order_by(column.updated_at.desc(), column.key.desc())
+        page = connection.execute(ordered.limit(listing.limit + 1).offset(listing.offset))
+        return [reading.conversation_of(head_from(each)) for each in page.mappings()]
+
+    def matching(connection: Connection) -> list[Conversation]:
+        hits = search.find(connection, caller.user_id, query, narrow, listing.limit + 1, listing.offset)
+        heads = reading.heads(connection, [key for key, _ in hits])
+        return [reading.conversation_of(heads[key]).model_copy(update={"hit": hit}) for key, hit in hits]
+
+    found = await resources.store.read(matching if query else newest, slow=True)
+    return ConversationPage.model_construct(items=found[: listing.limit], has_more=len(found) > listing.limit)
+
+
+async def snapshot(resources: Resources, caller: Caller, target: Target, window: Window) -> Snapshot:
+    return await resources.store.read(
+        lambda connection: reading.snapshot(connection, own(connection, caller, target), window)
+    )
+
+
+async def edit(resources: Resources, caller: Caller, target: Target, changes: Edit) -> Conversation:
+    def apply(log: ConversationLog) -> Conversation:
+        head = still_shown(log)
+        if "title" in changes.model_fields_set:
+            log.rename(" ".join((changes.title or "").split()) or None)
+        for name, value in changes.model_dump(exclude={"title"}, exclude_none=True).items():
+            setattr(head, name, value)
+        return saved(log)
+
+    # Marking as seen is part of reading.
+    driving = changes.model_fields_set != {"unseen"}
+    return await resources.store.change((await find_own(resources, caller, target, driving=driving)).key, apply)
+
+
+async def delete(resources: Resources, caller: Caller, target: Target) -> None:
+    def hide(log: ConversationLog) -> None:
+        still_shown(log)
+        erasure.hide(log)
+
+    key = (await find_own(resources, caller, target)).key
+    await resources.store.change(key, hide)
+    # It is gone for good from here on; if erasing fails now, housekeeping finishes it.
+    with suppress(StorageUnavailable):
+        await erasure.erase(resources.store, key)

@@ -1,0 +1,177 @@
+"""Editing a message or regenerating a reply, as a new conversation that copies what came before."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from sqlalchemy import Connection
+
+from inlay.core.conversations import Conversation, Origin
+from inlay.core.definitions import FrozenAgent
+from inlay.core.errors import InlayError, Invalid
+from inlay.core.position import Frame, Position
+from inlay.core.requests import Fork
+from inlay.core.rows import Row, child_path
+from inlay.runtime.resources import Resources
+from inlay.service import admission
+from inlay.service.access import Caller
+from inlay.service.conversations import Target, own, saved
+from inlay.service.turns import check_not_driven, create_for, offer_of
+from inlay.store import erasure, lifecycle, reading
+from inlay.store.log import ConversationLog, Transaction, no_such_conversation
+from inlay.store.tables import Head, rows
+
+ROWS_PER_BATCH = 500
+
+
+class CannotFork(Invalid):
+    code = "cannot_fork"
+
+
+def why_not(agent: FrozenAgent) -> str | None:
+    if agent.definition.native is not None:
+        return "A coding agent keeps its own session, which cannot be wound back. Send a correction instead."
+    return None
+
+
+@dataclass
+class _Cut:
+    """The fork copies rows up to `last_seq`, and then runs turn `turn` from `position`."""
+
+    last_seq: int
+    turn: int
+    position: Position
+    files: dict[str, str] | None = None
+
+
+async def fork(resources: Resources, caller: Caller, target: Target, wanted: Fork, key: str | None) -> Conversation:
+    store, request = resources.store, admission.request_key(key, target.id, wanted)
+    if wanted.text is not None:
+        admission.check_message(resources, wanted.text)
+
+    def plan(connection: Connection) -> tuple[Head, admission.Offer, _Cut]:
+        origin = own(connection, caller, target, driving=True)
+        check_not_driven(origin.invocation_id)
+        offer = admission.find_offer(resources, connection, caller, origin.agent, origin.version)
+        admission.check_usable(resources, caller, offer)
+        if reason := why_not(offer.agent):
+            raise CannotFork(reason)
+        found = reading.rows_between(connection, origin.key, wanted.seq, wanted.seq)
+        if not found:
+            raise Invalid(f"seq: the conversation has no row {wanted.seq}.")
+        finder = _CutFinder(connection, origin, offer.agent)
+        return origin, offer, finder.for_edit(found[0]) if wanted.text else finder.for_regeneration(found[0])
+
+    origin, offer, cut = await store.read(plan, slow=True)
+
+    def stage(transaction: Transaction) -> Head:
+        if earlier := admission.repeated(transaction, caller, request):
+            return earlier
+        admission.check_capacity(resources, transaction, caller)
+        link = Origin(conversation_id=origin.id, seq=wanted.seq).model_dump()
+        imported = min(origin.imported_seq, cut.last_seq)
+        fields = {"title": origin.title, "origin": link, "imported_seq": imported, "visibility": "staged"}
+        return create_for(transaction, caller, offer, **fields).head
+
+    def copy(log: ConversationLog) -> bool:
+        first = log.head.last_seq + 1
+        last = min(first + ROWS_PER_BATCH - 1, cut.last_seq)
+        batch = reading.rows_between(log.connection, origin.key, first, last)
+        if len(batch) != last - first + 1:
+            raise no_such_conversation()
+        log.append_copies(batch)
+        return last < cut.last_seq
+
+    def begin(log: ConversationLog) -> Conversation:
+        if earlier := admission.repeated(log.transaction, caller, request):
+            erasure.hide(log)
+            return reading.conversation_of(earlier)
+        offer_of(resources, caller, log)
+        admission.check_capacity(resources, log.transaction, caller)
+        log.head.visibility, log.head.turn, log.head.position = "shown", cut.turn - 1, cut.position.stored()
+        if wanted.text is None:
+            lifecycle.begin(log, "send", request)
+        else:
+            lifecycle.send(log, wanted.text, files=cut.files, request=request)
+        return saved(log)
+
+    new = await store.write(stage)
+    if new.visibility == "shown":
+        return reading.conversation_of(new)
+    try:
+        while await store.change(new.key, copy, slow=True):
+            pass
+        return await store.change(new.key, begin, slow=True)
+    except InlayError:
+        await store.change(new.key, erasure.hide)
+        raise
+
+
+class _CutFinder:
+    def __init__(self, connection: Connection, origin: Head, agent: FrozenAgent) -> None:
+        self._connection = connection
+        self._origin = origin
+        self._agent = agent
+
+    def for_edit(self, message: Row) -> _Cut:
+        if message.kind != "user":
+            raise CannotFork(f"Row {message.seq} is not a message of yours, so it cannot be edited.")
+        return _Cut(message.seq - 1, message.turn, self._position_before(message), message.data.get("files"))
+
+    def for_regeneration(self, chosen: Row) -> _Cut:
+        """Cut just before the reply, so that the calls which it drew on are copied and not run again."""
+        reply = chosen if chosen.kind == "assistant" else self._last_reply_in_turn_of(chosen)
+        message = self._last(chosen.seq, rows.c.kind == "user")
+        if message is None:
+            raise CannotFork("No message of yours comes before this reply, so there is nothing to answer anew.")
+        if self._origin.open_seqs and min(self._origin.open_seqs) < (reply or message).seq:
+            raise CannotFork("The turn is still running. Stop it first.")
+        self._check_no_effect_repeats(reply or message, chosen.turn)
+        node = reply and self._last(reply.seq, rows.c.kind == "node", rows.c.path == reply.path)
+        position = self._position_before(message)
+        position.message_seq = message.seq
+        if reply is None or node is None or node.seq <= self._origin.imported_seq:
+            position.unread = True
+            return _Cut(message.seq, message.turn, position)
+        position.frames, position.unread = self._frames_at(node), False
+        said = self._last(reply.seq - 1, rows.c.kind != "reasoning") or node
+        return _Cut(said.seq, reply.turn, position)
+
+    def _last(self, seq: int, *conditions: object) -> Row | None:
+        return reading.last_row(self._connection, self._origin.key, rows.c.seq <= seq, *conditions)
+
+    def _rest_of_turn(self, after: int, turn: int, kind: str) -> list[Row]:
+        later = reading.SELECT_ROWS.where(rows.c.seq > after, rows.c.turn == turn, rows.c.kind == kind)
+        return reading.load_rows(self._connection, later.order_by(rows.c.seq), self._origin.key)
+
+    def _last_reply_in_turn_of(self, row: Row) -> Row | None:
+        return next(reversed(self._rest_of_turn(0, row.turn, "assistant")), None)
+
+    def _position_before(self, message: Row) -> Position:
+        closing = self._last(message.seq, rows.c.kind == "turn", rows.c.seq > self._origin.imported_seq)
+        return Position.model_validate(closing.data["position"]) if closing else Position()
+
+    def _frames_at(self, node: Row) -> list[Frame]:
+        """The walk's stack when a node began, from the node rows of the subagents around it."""
+        frames = [Frame(path="", node="")]
+        for path in accumulate(filter(None, node.path.split("/")), child_path):
+            outer = frames[-1]
+            entered = self._last(node.seq, rows.c.kind == "node", rows.c.path == outer.path)
+            assert entered is not None
+            outer.node, outer.began_in = entered.data["node"], entered.turn
+            frames.append(Frame(path=path, node="", start_seq=entered.seq, message_seq=entered.data["message_seq"]))
+        frames[-1].node, frames[-1].began_in = node.data["node"], node.turn
+        return frames
+
+    def _check_no_effect_repeats(self, after: Row, turn: int) -> None:
+        harmless = {
+            name
+            for agent in self._agent.with_subagents()
+            for name, tool in agent.tools.items()
+            if tool.idempotent or tool.approval
+        }
+        for call in self._rest_of_turn(after.seq, turn, "tool_call"):
+            if call.data.get("by") == "node" and call.data.get("name") not in harmless:
+                raise CannotFork(
+                    f"The agent went on to call {call.data.get('name')}, and answering anew would call it again. "
+                    "Edit your message instead."
+                )

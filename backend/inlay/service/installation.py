@@ -1,0 +1,64 @@
+"""Opening an installation, and what a new one starts with."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from sqlalchemy import Connection, select
+
+from inlay.config.settings import Config
+from inlay.core.definitions import Definition, FrozenAgent, Grant, LlmNode, UserTurnNode
+from inlay.runtime.resources import Resources, open_resources
+from inlay.service import accounts
+from inlay.store import catalog
+from inlay.store.log import Transaction
+from inlay.store.tables import settings, users
+
+FIRST_OPERATOR = "admin"
+DEFAULT_ADDRESS = "http://127.0.0.1:8000"
+ASSISTANT = Definition(
+    id="assistant",
+    title="Assistant",
+    entry="reply",
+    nodes={"reply": LlmNode(type="llm", next="wait"), "wait": UserTurnNode(type="user_turn", next="reply")},
+    grant=Grant(max_turns=8),
+)
+
+
+@asynccontextmanager
+async def open_installation(config: Config) -> AsyncIterator[Resources]:
+    async with open_resources(config) as resources:
+        if await resources.store.read(_is_new):
+            await resources.store.write(_furnish)
+        yield resources
+
+
+def _is_new(connection: Connection) -> bool:
+    return connection.scalar(select(users.c.id).limit(1)) is None
+
+
+def _furnish(transaction: Transaction) -> None:
+    transaction.serialize()
+    if _is_new(transaction.connection):
+        accounts.insert_user(transaction, FIRST_OPERATOR, operator=True)
+        catalog.add_version(transaction, FrozenAgent(definition=ASSISTANT, version=1), "inlay", draft=False)
+
+
+def _last_address(connection: Connection) -> str | None:
+    return connection.scalar(select(settings.c.value).where(settings.c.name == "address"))
+
+
+async def public_url(resources: Resources) -> str:
+    configured = resources.config.settings.public_url
+    return configured or await resources.store.read(_last_address) or DEFAULT_ADDRESS
+
+
+async def record_start(resources: Resources, address: str) -> bool:
+    """Remember where the server listens, for sign-in links. True if this is the first start."""
+
+    def record(transaction: Transaction) -> bool:
+        transaction.serialize()
+        first = _last_address(transaction.connection) is None
+        transaction.upsert(settings, name="address", value=address)
+        return first
+
+    return await resources.store.write(record)

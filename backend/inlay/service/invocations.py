@@ -1,0 +1,179 @@
+"""Finite invocations and their flows. An invocation is a conversation that a program drives within a grant."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Row, insert, select, update
+
+from inlay.agents.graph.schemas import checked_inputs
+from inlay.core.conversations import Reply
+from inlay.core.errors import Busy, Conflict, Invalid, LimitReached, NotFound, NotGranted, NotRunning, StaleTurn, TooLarge, TurnLimit, Unavailable, Unsupported
+from inlay.core.invocations import Control, Flow, Invocation, Invoke, Settlement, SettlementError
+from inlay.core.text import byte_length, json_text, title_from
+from inlay.core.turns import UNSETTLED, Ending
+from inlay.runtime.resources import Resources
+from inlay.service import admission, flows
+from inlay.service.access import Caller
+from inlay.service.admission import SLOW_MESSAGE, Offer
+from inlay.service.turns import create_for, offer_of
+from inlay.store import bus, lifecycle, reading
+from inlay.store import invocations as stored
+from inlay.store.log import ConversationLog, Transaction, no_such_conversation
+from inlay.store.tables import InvocationFields, invocations, replies
+
+_REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
+
+
+async def invoke(resources: Resources, caller: Caller, wanted: Invoke, key: str | None) -> Invocation:
+    admission.check_message(resources, wanted.instructions, wanted.inputs)
+    if wanted.session and wanted.session.lifetime == "run" and wanted.flow is None:
+        raise Invalid('session.lifetime: "run" confines the session to a flow, so name one in `flow`.')
+    request = admission.request_key(key, wanted)
+    size = byte_length(wanted.instructions) + byte_length(json_text([wanted.inputs, wanted.files]))
+
+    def begin(transaction: Transaction) -> Invocation:
+        connection = transaction.connection
+        if earlier := admission.repeated(transaction, caller, request):
+            return _describe(connection, earlier.key)
+        offer = admission.find_offer(resources, connection, caller, wanted.agent, wanted.version)
+        _check_supported(offer, wanted)
+        admission.check_usable(resources, caller, offer)
+        if wanted.session and not offer.grant.retain_sessions:
+            raise NotGranted(f"The grant of {wanted.agent} lacks `retain_sessions: true`. Ask an operator.")
+        inputs = checked_inputs(offer.agent.definition.inputs, wanted.inputs)
+        admission.check_capacity(resources, transaction, caller)
+        flow_id = wanted.flow or flows.create(resources, transaction, caller, None).id
+        flows.spend(resources, transaction, caller, flow_id, size, invocations=1)
+        invocation_id = str(uuid.uuid4())
+        log = create_for(transaction, caller, offer, title=title_from(wanted.instructions), invocation_id=invocation_id)
+        session, client = wanted.session, offer.agent.definition.native or ""
+        if session and session.restore is not None:
+            configured = resources.config.settings.clients.get(client)
+            session = stored.claim_session(log, session, flow_id, client, configured.profile if configured else "")
+        connection.execute(
+            insert(invocations).values(
+                id=invocation_id,
+                conversation=log.head.key,
+                user_id=caller.user_id,
+                flow_id=flow_id,
+                owns_flow=wanted.flow is None,
+                keep_open=wanted.conversation,
+                max_turns=offer.grant.max_turns,
+                session=session and session.model_dump(),
+            )
+        )
+        lifecycle.send(log, wanted.instructions, files=wanted.files, inputs=inputs, request=request)
+        return _describe(connection, log.head.key)
+
+    return await resources.store.write(begin, slow=size > SLOW_MESSAGE)
+
+
+def _check_supported(offer: Offer, wanted: Invoke) -> None:
+    needed = {*wanted.requires, *["conversation"] * wanted.conversation, *["sessions"] * bool(wanted.session)}
+    if lacking := sorted(needed - set(offer.agent.capabilities)):
+        has = ", ".join(offer.agent.capabilities)
+        raise Unsupported(f"The agent {wanted.agent} does not support {' or '.join(lacking)}; it has {has}.")
+
+
+def _describe(connection: Connection, key: int) -> Invocation:
+    head = reading.heads(connection, [key])[key]
+    record = connection.execute(select(invocations).where(invocations.c.conversation == key)).one()
+    return Invocation(
+        id=record.id,
+        conversation_id=head.id,
+        max_turns=record.max_turns,
+        version=head.version,
+        deadline_at=flows.describe(connection, record.flow_id).deadline_at,
+    )
+
+
+async def _own(resources: Resources, caller: Caller, invocation_id: str) -> InvocationFields:
+    invocation = await resources.store.read(lambda connection: stored.find(connection, invocation_id))
+    if invocation is None or invocation.user_id != caller.user_id:
+        raise NotFound("There is no such invocation.")
+    return invocation
+
+
+async def control(resources: Resources, caller: Caller, invocation_id: str, wanted: Control, key: str | None) -> None:
+    invocation = await _own(resources, caller, invocation_id)
+    request = admission.request_key(key, invocation_id, wanted) if wanted.type == "prompt" else None
+
+    def apply(log: ConversationLog) -> None:
+        if admission.repeated(log.transaction, caller, request):
+            return
+        head = log.head
+        # Once it has settled, its conversation may have gone on without it.
+        ended = stored.find(log.connection, invocation_id) if head.invocation_id is None else None
+        turn = ended.settlement["turns"] - 1 if ended and ended.settlement else head.turn
+        running = ended is None and head.status in UNSETTLED
+        if running and wanted.type != "interrupt":
+            raise Busy(f"Turn {turn} is running. Wait for its reply, or interrupt it.")
+        expected = turn + (wanted.type == "prompt")
+        if wanted.turn != expected:
+            raise StaleTurn(f"This {wanted.type} must name turn {expected}, not {wanted.turn}.")
+        if wanted.type == "prompt":
+            prompt(log, turn)
+        elif wanted.type == "close":
+            if ended is None:
+                lifecycle.end_invocation(log)
+        elif running and head.stop is None:
+            lifecycle.request_stop(log, Ending("cancel"))
+        else:
+            raise NotRunning(f"Turn {turn} has ended, or has been interrupted already.")
+
+    def prompt(log: ConversationLog, turn: int) -> None:
+        offer = offer_of(resources, caller, log)
+        max_turns = min(invocation.max_turns, offer.grant.max_turns)
+        if turn + 1 >= max_turns:
+            raise TurnLimit(f"The grant allows {max_turns} turn(s), and all are used. Close the invocation.")
+        if log.head.invocation_id is None or log.head.closing:
+            raise Conflict("The invocation has ended. Its settlement says how.", code="closed")
+        text = wanted.instructions or ""
+        try:
+            admission.check_message(resources, text)
+            flows.spend(resources, log.transaction, caller, invocation.flow_id, byte_length(text))
+        except (Invalid, TooLarge) as error:
+            raise Conflict(f"instructions: {error.detail}", code="invalid_input") from None
+        admission.check_capacity(resources, log.transaction, caller)
+        lifecycle.send(log, text, request=request)
+
+    await resources.store.change(invocation.conversation, apply, slow=len(wanted.instructions or "") > SLOW_MESSAGE)
+
+
+async def abort(resources: Resources, caller: Caller, invocation_id: str) -> None:
+    """End the invocation whatever it is doing. It fails if that cuts a turn short."""
+    error = SettlementError(code="aborted", detail="The caller ended the invocation while a turn was running.")
+
+    def end(log: ConversationLog) -> None:
+        if log.head.invocation_id is not None:
+            lifecycle.end_invocation(log, error=error if log.head.status in UNSETTLED else None)
+
+    await resources.store.change((await _own(resources, caller, invocation_id)).conversation, end)
+
+
+async def reply(resources: Resources, caller: Caller, invocation_id: str, turn: int, wait_s: float) -> Reply | None:
+    key = (await _own(resources, caller, invocation_id)).conversation
+    query = select(replies.c.reply).where(replies.c.conversation == key, replies.c.turn == turn)
+
+    def look(connection: Connection) -> Reply | None:
+        if found := connection.scalar(query):
+            return _REPLY.validate_python(found)
+        head = reading.heads(connection, [key])[key]
+        if head.visibility != "shown":
+            raise no_such_conversation()
+        if head.invocation_id is None or turn > head.turn:
+            raise NotFound(f"The invocation has no turn {turn}.", code="unknown_turn")
+        return None
+
+    return await resources.store.bus.wait_for(bus.head_topic(key), lambda: resources.store.read(look), wait_s)
+
+
+async def settlement(resources: Resources, caller: Caller, invocation_id: str, wait_s: float) -> Settlement | None:
+    async def look() -> Settlement | None:
+        found = (await _own(resources, caller, invocation_id)).settlement
+        return Settlement.model_validate(found) if found else None
+
+    key = (await _own(resources, caller, invocation_id)).conversation
+    return await resources.store.bus.wait_for(bus.head_topic(key), look, wait_s)

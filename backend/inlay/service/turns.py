@@ -1,0 +1,167 @@
+"""Driving a conversation: starting, sending, retrying, answering and stopping."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from inlay.agents.graph.schemas import checked_inputs
+from inlay.core.conversations import Conversation
+from inlay.core.errors import Busy, NotInteractive, NotRunning, ReadOnly, StaleTurn
+from inlay.core.requests import Start, ToolAnswer
+from inlay.core.text import title_from
+from inlay.core.turns import Ending, next_status
+from inlay.runtime.resources import Resources
+from inlay.service import admission
+from inlay.service.access import Caller, record_act
+from inlay.service.admission import SLOW_MESSAGE, Offer
+from inlay.service.conversations import Target, anyones, find_own, saved, still_shown
+from inlay.store import bus, lifecycle, reading
+from inlay.store.lifecycle import RequestKey
+from inlay.store.log import ConversationLog, Transaction
+
+STOP_WAIT_S = 15
+
+
+def create_for(transaction: Transaction, caller: Caller, offer: Offer, **fields: object) -> ConversationLog:
+    agent = offer.agent
+    native = agent.definition.native is not None
+    return transaction.create(caller.user_id, agent.definition.id, agent.version, native=native, **fields)
+
+
+def offer_of(resources: Resources, caller: Caller, log: ConversationLog) -> Offer:
+    """The conversation's own version, if it may still take turns from this caller."""
+    offer = admission.find_offer(resources, log.connection, caller, log.head.agent, log.head.version)
+    admission.check_usable(resources, caller, offer)
+    return offer
+
+
+async def start(resources: Resources, caller: Caller, wanted: Start, key: str | None) -> Conversation:
+    admission.check_message(resources, wanted.text, wanted.inputs)
+    request = admission.request_key(key, wanted)
+
+    def begin(transaction: Transaction) -> Conversation:
+        if earlier := admission.repeated(transaction, caller, request):
+            return reading.conversation_of(earlier)
+        offer = admission.find_offer(resources, transaction.connection, caller, wanted.agent, wanted.version)
+        admission.check_usable(resources, caller, offer)
+        admission.check_chat(offer)
+        inputs = checked_inputs(offer.agent.definition.inputs, wanted.inputs)
+        admission.check_capacity(resources, transaction, caller)
+        log = create_for(transaction, caller, offer, title=title_from(wanted.text))
+        lifecycle.send(log, wanted.text, inputs=inputs, request=request)
+        return saved(log)
+
+    return await resources.store.write(begin, slow=len(wanted.text) > SLOW_MESSAGE)
+
+
+async def send(
+    resources: Resources, caller: Caller, target: Target, text: str, key: str | None, *, interrupt: bool = False
+) -> Conversation:
+    admission.check_message(resources, text)
+    request = admission.request_key(key, target.id, text)
+
+    def begin(log: ConversationLog, offer: Offer) -> None:
+        if not offer.agent.interactive:
+            raise NotInteractive(f"{log.head.agent} is a pipeline: it takes only its first message. Start a new one.")
+        if log.head.status != "awaiting_tool":
+            next_status(log.head.status, "send")
+        admission.check_capacity(resources, log.transaction, caller)
+        lifecycle.send(log, text, request=request)
+
+    async def attempt() -> Conversation:
+        return await _next_turn(resources, caller, target, request, begin, slow=len(text) > SLOW_MESSAGE)
+
+    # Trying first means that a message which would be refused, or was sent before, stops nothing.
+    try:
+        return await attempt()
+    except Busy:
+        if not interrupt:
+            raise
+    await _stop_and_wait(resources, caller, target)
+    return await attempt()
+
+
+async def retry(resources: Resources, caller: Caller, target: Target, key: str | None) -> Conversation:
+    request = admission.request_key(key, target.id)
+
+    def begin(log: ConversationLog, _offer: Offer) -> None:
+        next_status(log.head.status, "retry")
+        admission.check_capacity(resources, log.transaction, caller)
+        lifecycle.begin(log, "retry", request)
+
+    return await _next_turn(resources, caller, target, request, begin)
+
+
+async def _next_turn(
+    resources: Resources,
+    caller: Caller,
+    target: Target,
+    request: RequestKey | None,
+    begin: Callable[[ConversationLog, Offer], None],
+    *,
+    slow: bool = False,
+) -> Conversation:
+    def admit(log: ConversationLog) -> Conversation:
+        head = still_shown(log)
+        if earlier := admission.repeated(log.transaction, caller, request):
+            return reading.conversation_of(earlier)
+        check_not_driven(head.invocation_id)
+        offer = offer_of(resources, caller, log)
+        admission.check_chat(offer)
+        begin(log, offer)
+        return saved(log)
+
+    head = await find_own(resources, caller, target, driving=True)
+    return await resources.store.change(head.key, admit, slow=slow)
+
+
+def check_not_driven(invocation_id: str | None) -> None:
+    if invocation_id is not None:
+        raise ReadOnly("A program is driving this conversation. It is read-only until its invocation ends.")
+
+
+async def answer(resources: Resources, caller: Caller, target: Target, given: ToolAnswer) -> Conversation:
+    admission.check_message(resources, given.call_id, given.output, given.error)
+
+    def take(log: ConversationLog) -> Conversation:
+        still_shown(log)
+        # An approval lets the agent act, which a withdrawal or a lost grant must prevent.
+        if given.approved is not False:
+            offer_of(resources, caller, log)
+        lifecycle.answer(log, given)
+        return saved(log)
+
+    return await resources.store.change((await find_own(resources, caller, target, driving=True)).key, take)
+
+
+async def cancel(resources: Resources, caller: Caller, target: Target, turn: int | None) -> Conversation:
+    def stop(log: ConversationLog) -> Conversation:
+        still_shown(log)
+        lifecycle.request_stop(log, Ending("cancel"), turn)
+        return saved(log)
+
+    return await resources.store.change((await find_own(resources, caller, target, driving=True)).key, stop)
+
+
+async def cancel_as_operator(resources: Resources, caller: Caller, conversation_id: str, turn: int | None) -> Conversation:
+    caller.require_operator()
+
+    def stop(log: ConversationLog) -> Conversation:
+        head = still_shown(log)
+        lifecycle.request_stop(log, Ending("cancel", stopped_by=caller.name), turn)
+        owner = reading.user_name(log.connection, head.user_id)
+        record_act(log.transaction, caller, "stop_turn", head.id, turn=head.turn, owner=owner)
+        return saved(log)
+
+    head = await resources.store.read(lambda connection: anyones(connection, conversation_id))
+    return await resources.store.change(head.key, stop)
+
+
+async def _stop_and_wait(resources: Resources, caller: Caller, target: Target) -> None:
+    async def settled() -> bool | None:
+        now = await find_own(resources, caller, target)
+        return now.status != "running" or now.turn != head.turn or None
+
+    head = await find_own(resources, caller, target, driving=True)
+    with suppress(NotRunning, StaleTurn):
+        await cancel(resources, caller, target, head.turn)
+    await resources.store.bus.wait_for(bus.head_topic(head.key), settled, STOP_WAIT_S)

@@ -1,0 +1,69 @@
+"""Agents and their versions."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, insert, select
+
+from inlay.core.definitions import FrozenAgent
+from inlay.core.errors import NotFound
+from inlay.store.log import Transaction
+from inlay.store.tables import agent_versions, agents
+
+_THE_VERSION = (agent_versions.c.agent == bindparam("agent")) & (agent_versions.c.version == bindparam("version"))
+_FROZEN = select(agent_versions.c.frozen).where(_THE_VERSION)
+_STANDING = (
+    select(agents.c.published, agents.c.draft, agents.c.withdrawn, agent_versions.c.version, agent_versions.c.withdrawn)
+    .outerjoin(agent_versions, (agent_versions.c.agent == agents.c.id) & agent_versions.c.withdrawn.is_not(None))
+    .where(agents.c.id == bindparam("agent"))
+)
+
+
+class Standing(NamedTuple):
+    """The part of an agent that can change."""
+
+    published: int | None
+    draft: int | None
+    withdrawn: str | None
+    withdrawn_versions: dict[int, str]
+
+    def withdrawal_of(self, version: int) -> str | None:
+        return self.withdrawn or self.withdrawn_versions.get(version)
+
+
+def standing(connection: Connection, agent: str) -> Standing | None:
+    found = connection.execute(_STANDING, {"agent": agent}).all()
+    if not found:
+        return None
+    return Standing(*found[0][:3], {version: reason for *_, version, reason in found if version is not None})
+
+
+def add_version(transaction: Transaction, agent: FrozenAgent, author: str, *, draft: bool) -> int:
+    """Store the next version and point to it. Drafts count down from -1, and take no version's number."""
+    transaction.serialize()
+    agent_id, version = agent.definition.id, agent_versions.c.version
+    span = select(func.min(version), func.max(version)).where(agent_versions.c.agent == agent_id)
+    lowest, highest = transaction.connection.execute(span).one()
+    number = min(lowest or 0, 0) - 1 if draft else max(highest or 0, 0) + 1
+    frozen = agent.model_copy(update={"version": number}).model_dump()
+    transaction.connection.execute(
+        insert(agent_versions).values(
+            agent=agent_id, version=number, frozen=frozen, author=author, created_at=transaction.now
+        )
+    )
+    transaction.upsert(agents, id=agent_id, **({"draft": number} if draft else {"published": number, "draft": None}))
+    return number
+
+
+class Catalog:
+    """Versions never change, so each is read once."""
+
+    def __init__(self) -> None:
+        self._versions: dict[tuple[str, int], FrozenAgent] = {}
+
+    def version(self, connection: Connection, agent: str, version: int) -> FrozenAgent:
+        if (agent, version) not in self._versions:
+            frozen = connection.scalar(_FROZEN, {"agent": agent, "version": version})
+            if frozen is None:
+                raise NotFound(f"The agent {agent} has no version {version}.", code="unknown_version")
+            self._versions[agent, version] = FrozenAgent.model_validate(frozen)
+        return self._versions[agent, version]
