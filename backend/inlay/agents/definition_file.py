@@ -28,7 +28,9 @@ def parse(source: str, filename: str) -> Definition:
         values = mend_value(to_jsonable_python(mend_value(YAML(typ="safe", pure=True).load(source))))
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        raise BadAgent(filename, [f"line {line + 1}: {error.problem}. {_yaml_remedy(source, line)}"]) from None
+        raise BadAgent(
+            filename, [f"line {line + 1}: {error.problem}. {_yaml_remedy(source, line)}"]
+        ) from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise BadAgent(filename, [f"it cannot be read as YAML: {error}"]) from None
     except TypeError:

@@ -48,7 +48,12 @@ def _choices(name: str, known: list[str]) -> str:
 
 class Freezer:
     def __init__(
-        self, definition: Definition, settings: Settings, models: Models, toolbox: Toolbox, published: FindPublished
+        self,
+        definition: Definition,
+        settings: Settings,
+        models: Models,
+        toolbox: Toolbox,
+        published: FindPublished,
     ) -> None:
         self._definition = definition
         self._settings = settings
@@ -94,7 +99,9 @@ class Freezer:
     def _check_edges(self) -> None:
         nodes, entry = self._definition.nodes, self._frozen.entry
         edges = {"entry": entry} | {
-            f"nodes.{name}.{field}": target for name, node in nodes.items() for field, target in _successors(node).items()
+            f"nodes.{name}.{field}": target
+            for name, node in nodes.items()
+            for field, target in _successors(node).items()
         }
         unknown = [
             f"{field}: there is no node {target}; {_choices(target, list(nodes))}"
@@ -119,7 +126,9 @@ class Freezer:
         match node:
             case LlmNode():
                 if not self._models.exists(node.model):
-                    self._faults.append(f"{where}.model: there is no [models.{node.model}] in inlay.toml; add it")
+                    self._faults.append(
+                        f"{where}.model: there is no [models.{node.model}] in inlay.toml; add it"
+                    )
                 self._check_template(f"{where}.system", compile_text, node.system or "")
                 self._check_template(f"{where}.prompt", compile_text, node.prompt or "")
                 self._check_schema(f"{where}.output_schema", node.output_schema or {})
@@ -139,7 +148,9 @@ class Freezer:
 
     async def _add_tools(self, where: str, name: str) -> None:
         if tool := self._definition.client_tools.get(name):
-            specs = [ToolSpec(name=name, source="client", description=tool.description, parameters=tool.parameters)]
+            specs = [
+                ToolSpec(name=name, source="client", description=tool.description, parameters=tool.parameters)
+            ]
         else:
             try:
                 specs = await self._toolbox.describe(name)
@@ -151,7 +162,9 @@ class Freezer:
     async def _add_subagent(self, where: str, node: SubagentNode) -> None:
         own_id = self._definition.id
         subagent = await self._published(node.agent)
-        if node.agent == own_id or (subagent and any(a.definition.id == own_id for a in subagent.with_subagents())):
+        if node.agent == own_id or (
+            subagent and any(a.definition.id == own_id for a in subagent.with_subagents())
+        ):
             self._faults.append(f"{where}.agent: {node.agent} leads back to {own_id}; break this cycle")
         elif subagent is None:
             self._faults.append(f"{where}.agent: no agent {node.agent} is published; publish it first")

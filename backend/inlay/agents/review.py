@@ -21,11 +21,12 @@ def abilities_of(agent: FrozenAgent) -> list[str]:
         through = "" if each is agent else f" (through {each.definition.id})"
         if through:
             abilities.append(f"Runs the subagent {each.definition.id}, version {each.version}")
-        abilities += [f"Calls the model {node.model}" for node in each.definition.nodes.values() if node.type == "llm"]
         abilities += [
-            f"Uses the {_SOURCES[tool.source]} {name} {'with' if tool.approval else 'without'} approval{through}"
-            for name, tool in each.tools.items()
+            f"Calls the model {node.model}" for node in each.definition.nodes.values() if node.type == "llm"
         ]
+        for name, tool in each.tools.items():
+            approval = "with approval" if tool.approval else "without approval"
+            abilities.append(f"Uses the {_SOURCES[tool.source]} {name} {approval}{through}")
     return list(dict.fromkeys(abilities))
 
 
@@ -34,9 +35,13 @@ def difference(old: FrozenAgent | None, new: FrozenAgent) -> str:
         if agent is None:
             return []
         described = agent.definition.model_dump(exclude_defaults=True)
-        described["tools"] = {name: tool.model_dump(exclude_defaults=True) for name, tool in agent.tools.items()}
+        described["tools"] = {
+            name: tool.model_dump(exclude_defaults=True) for name, tool in agent.tools.items()
+        }
         described["subagents"] = {name: subagent.version for name, subagent in agent.subagents.items()}
-        return json.dumps({k: v for k, v in described.items() if v}, indent=2, ensure_ascii=False).splitlines()
+        return json.dumps(
+            {k: v for k, v in described.items() if v}, indent=2, ensure_ascii=False
+        ).splitlines()
 
     return "\n".join(list(difflib.unified_diff(lines(old), lines(new), lineterm=""))[2:])
 

@@ -15,7 +15,9 @@ from inlay.service.access import Access
 
 
 class Front:
-    def __init__(self, config: Config, access: Access, api: ASGIApp, pages: ASGIApp | None, bound_host: str) -> None:
+    def __init__(
+        self, config: Config, access: Access, api: ASGIApp, pages: ASGIApp | None, bound_host: str
+    ) -> None:
         self._config = config
         self._access = access
         self._api = api
@@ -31,7 +33,9 @@ class Front:
         app = self._api
         try:
             self._check_site(Headers(scope=scope))
-            if self._pages is not None and not (path.startswith("/api/") or path == "/metrics" or is_public(path)):
+            if self._pages is not None and not (
+                path.startswith("/api/") or path == "/metrics" or is_public(path)
+            ):
                 await identify(self._access, scope)
                 app = self._pages
         except InlayError as error:
@@ -48,9 +52,17 @@ class Front:
         name = _name_in(f"//{host}")
         # A page that rebinds its DNS to this server sends its own name, and never a bare address.
         if not name or not (name in known or _is_address(name)):
-            raise Forbidden("Inlay does not answer to this Host. Set public_url or allowed_hosts.", code="foreign_host")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", settings.public_url):
-            raise Forbidden("Requests from another site are refused. Is public_url set?", code="foreign_origin")
+            raise Forbidden(
+                "Inlay does not answer to this Host. Set public_url or allowed_hosts.", code="foreign_host"
+            )
+        if origin is not None and origin.lower() not in (
+            f"http://{host}",
+            f"https://{host}",
+            settings.public_url,
+        ):
+            raise Forbidden(
+                "Requests from another site are refused. Is public_url set?", code="foreign_origin"
+            )
 
 
 def _name_in(url: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What every API request passes before its route: sign-in first, so that no stranger's body is read, then size."""
+"""Checks before every route: sign-in first, so that no stranger's body is read, and then size."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -38,7 +38,10 @@ def _body_limit(path: str, limits: Limits) -> tuple[int, str]:
         return limits.import_bytes, f"{limits.import_bytes / MIB:g} MiB (limits.import_bytes)"
     encoded = limits.message_bytes * JSON_ESCAPE_FACTOR + FORM_BYTES
     if path == "/api/invocations":
-        return encoded + limits.flow_input_bytes, f"{limits.flow_input_bytes / MIB:g} MiB (limits.flow_input_bytes)"
+        return (
+            encoded + limits.flow_input_bytes,
+            f"{limits.flow_input_bytes / MIB:g} MiB (limits.flow_input_bytes)",
+        )
     return encoded, f"{limits.message_bytes / MIB:g} MiB a message (limits.message_bytes)"
 
 

@@ -46,7 +46,9 @@ async def _window(before_seq: Seq = None, after_seq: Seq = None, limit: Limit = 
     return Window(before_seq, after_seq, limit)
 
 
-async def _cursor(after_seq: Seq = None, last_event_id: Annotated[int | None, Header(ge=0, le=MAX_NUMBER)] = None) -> int:
+async def _cursor(
+    after_seq: Seq = None, last_event_id: Annotated[int | None, Header(ge=0, le=MAX_NUMBER)] = None
+) -> int:
     return (after_seq or 0) if last_event_id is None else last_event_id
 
 

@@ -28,7 +28,9 @@ def listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
-        raise Conflict(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None
+        raise Conflict(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port."
+        ) from None
     # Closing a stalled reader's connection waits for it to read; this lets the kernel drop it.
     with suppress(AttributeError):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNACKNOWLEDGED_MS)

@@ -23,7 +23,9 @@ PIECE_BYTES = 64 * 1024
 """A large batch goes out in pieces, so that a slow link is not taken for a stalled one."""
 
 
-async def _relay(context: Context, key: int, cursor: int, deliver: Callable[[list[Event]], Awaitable[None]]) -> None:
+async def _relay(
+    context: Context, key: int, cursor: int, deliver: Callable[[list[Event]], Awaitable[None]]
+) -> None:
     with (
         context.resources.store.tail.follow(key, cursor) as follower,
         context.access.watching(context.caller, follower.end),
@@ -69,7 +71,8 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def deliver(events: list[Event]) -> None:
             body = b"".join(
-                b"event: %s\nid: %d\ndata: %s\n\n" % (name.encode(), cursor, data) for name, data, cursor in events
+                b"event: %s\nid: %d\ndata: %s\n\n" % (name.encode(), cursor, data)
+                for name, data, cursor in events
             )
             for start in range(0, len(body) or 1, PIECE_BYTES):
                 piece = body[start : start + PIECE_BYTES] or b": still here\n\n"
@@ -85,11 +88,16 @@ class EventStream(Response):
         await until_hung_up(receive, stream())
 
 
-async def stream_to_socket(context: Context, socket: WebSocket, find_key: Awaitable[int], cursor: int) -> None:
+async def stream_to_socket(
+    context: Context, socket: WebSocket, find_key: Awaitable[int], cursor: int
+) -> None:
     """A browser cannot read a refused handshake, so a refusal comes as an `error` event."""
 
     async def deliver(events: list[Event]) -> None:
-        items = (b'{"event":"%s","id":%d,"data":%s}' % (name.encode(), cursor, data) for name, data, cursor in events)
+        items = (
+            b'{"event":"%s","id":%d,"data":%s}' % (name.encode(), cursor, data)
+            for name, data, cursor in events
+        )
         async with asyncio.timeout(STALL_S):
             await socket.send_text(f"[{b','.join(items).decode()}]")
 

@@ -21,9 +21,13 @@ OneVersion = Annotated[int | None, typer.Argument(min=1, max=2**31 - 1, help="Wi
 
 @commands.command()
 def publish(
-    files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="Subagents before their parents.")],
+    files: Annotated[
+        list[Path], typer.Argument(exists=True, dir_okay=False, help="Subagents before their parents.")
+    ],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking.")] = False,
-    draft: Annotated[bool, typer.Option("--draft", help="Store a draft that only operators can try.")] = False,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Store a draft that only operators can try.")
+    ] = False,
 ) -> None:
     """Check agent files, show what they may do, and publish them with the tools/ folder beside each."""
     from inlay.cli.bundled_tools import BundledTools
@@ -35,7 +39,7 @@ def publish(
             source = file.read_text("utf-8-sig")
         except UnicodeDecodeError:
             raise Invalid(f"{file} is not UTF-8 text; save it as UTF-8.") from None
-        tools = BundledTools(file.parent / "tools", resources.config.home, draft=draft)
+        tools = BundledTools(file.parent / "tools", resources.config.home)
         async with tools.on_trial(resources) as trial:
             review = await agents.review(trial, caller, source, str(file))
             _show(review, tools.changes)
@@ -45,7 +49,9 @@ def publish(
                 typer.confirm("Publish?", abort=True)
             tools.install()
             done = await agents.publish(trial, caller, source, str(file), review.digest, draft=draft)
-        print(f"Stored a draft of {done.agent}." if draft else f"Published {done.agent} version {done.version}.")
+        print(
+            f"Stored a draft of {done.agent}." if draft else f"Published {done.agent} version {done.version}."
+        )
 
     async def publish_all(resources: Resources, caller: Caller) -> None:
         for file in files:
@@ -84,7 +90,9 @@ def rollback(agent: str, version: Annotated[int, typer.Argument(min=1, max=2**31
 
 @commands.command()
 def withdraw(
-    agent: str, version: OneVersion = None, reason: Annotated[str, typer.Option(help="Shown to its users.")] = "An operator withdrew it."
+    agent: str,
+    version: OneVersion = None,
+    reason: Annotated[str, typer.Option(help="Shown to its users.")] = "An operator withdrew it.",
 ) -> None:
     """Stop a version, or a whole agent, from taking new turns."""
     from inlay.service import agents
@@ -114,4 +122,6 @@ def _list(found: VersionList) -> None:
     for each in found.items:
         reason = found.withdrawn or each.withdrawn
         marks = ["published"] * each.published + [f"withdrawn: {reason}"] * bool(reason)
-        print(f"{each.version:>4}  {each.created_at:%Y-%m-%d %H:%M}  {each.author}  {', '.join(marks)}".rstrip())
+        print(
+            f"{each.version:>4}  {each.created_at:%Y-%m-%d %H:%M}  {each.author}  {', '.join(marks)}".rstrip()
+        )

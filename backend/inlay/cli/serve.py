@@ -27,7 +27,8 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     model: Annotated[
-        str | None, typer.Option(help="The default model's name at OPENAI_BASE_URL, called with OPENAI_API_KEY.")
+        str | None,
+        typer.Option(help="The default model's name at OPENAI_BASE_URL, called with OPENAI_API_KEY."),
     ] = None,
     worker: Annotated[bool, typer.Option(help="Run turns too. --no-worker needs PostgreSQL.")] = True,
     pages: Annotated[bool, typer.Option(help="Serve the web pages as well as the API.")] = True,
@@ -91,10 +92,14 @@ async def _announce(resources: Resources, operator: Caller, address: str) -> Non
     first_start = await installation.record_start(resources, address)
     lines = [f"Inlay is serving on {address}, with its data in {config.home}"]
     if first_start:
-        link = await accounts.create_link(resources, operator, admin, await installation.public_url(resources))
+        link = await accounts.create_link(
+            resources, operator, admin, await installation.public_url(resources)
+        )
         lines.append(f"Sign in as {admin}, once, at: {link}")
     # The URL may hold a password, so the command passes the variable on and does not show it.
     database = 'INLAY_DATABASE_URL="$INLAY_DATABASE_URL" ' if "INLAY_DATABASE_URL" in os.environ else ""
     command = shlex.join([sys.executable, "-m", "inlay", "user", "link", admin])
-    lines.append(f"For a new sign-in link, run: INLAY_HOME={shlex.quote(str(config.home))} {database}{command}")
+    lines.append(
+        f"For a new sign-in link, run: INLAY_HOME={shlex.quote(str(config.home))} {database}{command}"
+    )
     print("\n".join(lines), flush=True)

@@ -126,7 +126,7 @@ def error_from(problem: Problem) -> InlayError:
 
 
 def describe_field_error(error: Any) -> str:
-    """One of pydantic's errors as `field: what is wrong`. It never quotes the value, which may be a secret."""
+    """One of pydantic's errors as `field: what is wrong`. It omits the value, which may be a secret."""
     field = ".".join(str(part) for part in error["loc"])
     if error["type"] == "extra_forbidden":
         return f"{field}: unknown key; remove it or check its spelling"

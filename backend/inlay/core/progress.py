@@ -71,7 +71,9 @@ class Tracker:
         return Progress(
             run=RunProgress(turn=last.turn, status=last.data["status"] if last.kind == "turn" else status),
             nodes=[
-                NodeProgress(node=row.data["node"], path=row.path, type=row.data["type"], status=statuses[name])
+                NodeProgress(
+                    node=row.data["node"], path=row.path, type=row.data["type"], status=statuses[name]
+                )
                 for name, row in self._began.items()
             ],
             subagents=[

@@ -19,7 +19,7 @@ from inlay.store.tables import conversations
 
 class Dispatch(Protocol):
     def enqueue(self, log: ConversationLog) -> None:
-        """Arrange for `log.head.attempt` to be claimed. It is part of the transaction that accepts the turn."""
+        """Arrange for `log.head.attempt` to be claimed. It commits together with the turn."""
         ...
 
     async def start(self) -> None: ...

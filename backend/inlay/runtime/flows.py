@@ -32,7 +32,9 @@ async def wind_down(store: Store, flow_id: str) -> bool:
         keys = unsettled_conversations(connection, flow_id)
         if not keys:
             stored.finish_flow(connection, flow_id)
-        return connection.execute(select(flows.c.deadline_at).where(this)).scalar_one() <= transaction.now, keys
+        return connection.execute(
+            select(flows.c.deadline_at).where(this)
+        ).scalar_one() <= transaction.now, keys
 
     overdue, keys = await store.write(shut)
 

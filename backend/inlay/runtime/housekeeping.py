@@ -60,10 +60,14 @@ async def _sweep(resources: Resources) -> None:
 
 
 async def _drop_expired(store: Store, now: float) -> None:
-    sessions = delete(retained_sessions).where(retained_sessions.c.expires_at <= now, ~retained_sessions.c.claimed)
+    sessions = delete(retained_sessions).where(
+        retained_sessions.c.expires_at <= now, ~retained_sessions.c.claimed
+    )
     secrets = delete(credentials).where(credentials.c.expires_at <= now)
     await store.write(lambda transaction: transaction.connection.execute(secrets))
-    dropped = await store.write(lambda transaction: transaction.connection.execute(sessions).rowcount, slow=True)
+    dropped = await store.write(
+        lambda transaction: transaction.connection.execute(sessions).rowcount, slow=True
+    )
     if dropped and store.database.is_sqlite:
         await erasure.scrub(store)
 

@@ -30,7 +30,9 @@ def failure_of(error: BaseException) -> Ending:
     if isinstance(error, TurnFailure | InlayError):
         return Ending.failure(error.code, error.detail)
     logger.error("A turn failed unexpectedly", exc_info=error)
-    return Ending.failure("internal_error", "The turn failed on an error in the server. Its log has the cause.")
+    return Ending.failure(
+        "internal_error", "The turn failed on an error in the server. Its log has the cause."
+    )
 
 
 class Job:
@@ -83,7 +85,9 @@ class Job:
         if ending is not None:
             log.interrupt_open_rows(ending.cause)
         try:
-            await log.commit(lambda locked: lifecycle.settle(locked, ending) if ending else lifecycle.park(locked))
+            await log.commit(
+                lambda locked: lifecycle.settle(locked, ending) if ending else lifecycle.park(locked)
+            )
         except Exception as error:
             # What the turn did since its last commit is lost, so it cannot end as it meant to.
             failure = failure_of(error)

@@ -101,7 +101,9 @@ class Runner:
 
     async def _refresh(self, jobs: set[Job]) -> None:
         revisions = {job.key: job.head.revision for job in jobs}
-        heads = await self._resources.store.read(lambda connection: reading.changed_heads(connection, revisions))
+        heads = await self._resources.store.read(
+            lambda connection: reading.changed_heads(connection, revisions)
+        )
         for job in jobs:
             head, task = heads.get(job.key), self.jobs.get(job)
             if head is None or task is None:

@@ -23,9 +23,13 @@ CredentialKind = Literal["token", "session", "link"]
 _VALID = (
     select(users.c.id, users.c.name, users.c.operator, credentials.c.id)
     .join(users, users.c.id == credentials.c.user_id)
-    .where(~users.c.disabled, credentials.c.expires_at.is_(None) | (credentials.c.expires_at > bindparam("now")))
+    .where(
+        ~users.c.disabled, credentials.c.expires_at.is_(None) | (credentials.c.expires_at > bindparam("now"))
+    )
 )
-BY_SECRET = _VALID.where(credentials.c.secret_hash == bindparam("hash"), credentials.c.kind == bindparam("kind"))
+BY_SECRET = _VALID.where(
+    credentials.c.secret_hash == bindparam("hash"), credentials.c.kind == bindparam("kind")
+)
 _BY_IDS = _VALID.where(credentials.c.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -55,7 +59,12 @@ def hash_secret(secret: str) -> str:
 
 
 def issue(
-    transaction: Transaction, user_id: int, kind: CredentialKind, *, label: str = "", lasts_s: float | None = None
+    transaction: Transaction,
+    user_id: int,
+    kind: CredentialKind,
+    *,
+    label: str = "",
+    lasts_s: float | None = None,
 ) -> tuple[str, str]:
     """Store a new credential. Returns its id, and the secret, which is never seen again."""
     credential_id, secret = secrets.token_hex(6), f"inlay_{secrets.token_urlsafe(32)}"
@@ -76,7 +85,9 @@ def issue(
 def record_act(transaction: Transaction, caller: Caller, action: str, subject: str, **detail: Any) -> None:
     """Add to the audit trail, in the commit of the act itself. Never put message text in it."""
     transaction.connection.execute(
-        insert(audit).values(at=transaction.now, actor=caller.name, action=action, subject=subject, detail=detail)
+        insert(audit).values(
+            at=transaction.now, actor=caller.name, action=action, subject=subject, detail=detail
+        )
     )
 
 

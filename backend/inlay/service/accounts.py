@@ -18,7 +18,9 @@ _USER_NAME = re.compile(r"\w[\w.@+-]{0,127}")
 
 def user_named(connection: Connection, name: str) -> Caller:
     """The user, to act as: the command line imports and exports on a user's behalf."""
-    found = _USER_NAME.fullmatch(name) and connection.execute(select(users).where(users.c.name == name)).first()
+    found = (
+        _USER_NAME.fullmatch(name) and connection.execute(select(users).where(users.c.name == name)).first()
+    )
     if not found:
         raise NotFound(f"There is no user {name!r}. Add one with `inlay user add`.", code="unknown_user")
     return Caller(found.id, found.name, found.operator)
@@ -26,7 +28,9 @@ def user_named(connection: Connection, name: str) -> Caller:
 
 def insert_user(transaction: Transaction, name: str, *, operator: bool) -> None:
     if not _USER_NAME.fullmatch(name):
-        raise Invalid("A user name has up to 128 letters, digits and _ . @ + -, and begins with a letter or digit.")
+        raise Invalid(
+            "A user name has up to 128 letters, digits and _ . @ + -, and begins with a letter or digit."
+        )
     transaction.serialize()
     if transaction.connection.scalar(select(users.c.id).where(users.c.name == name)):
         raise Conflict(f"There is a user {name} already.", code="user_exists")
@@ -48,7 +52,9 @@ async def add_user(resources: Resources, caller: Caller, name: str, *, operator:
 async def create_token(resources: Resources, caller: Caller, name: str) -> str:
     caller.require_operator()
     return await resources.store.write(
-        lambda transaction: access.issue(transaction, user_named(transaction.connection, name).user_id, "token")[1]
+        lambda transaction: access.issue(
+            transaction, user_named(transaction.connection, name).user_id, "token"
+        )[1]
     )
 
 
@@ -69,8 +75,13 @@ async def redeem_link(resources: Resources, secret: str) -> str:
         connection = transaction.connection
         where = {"hash": access.hash_secret(secret), "kind": "link", "now": transaction.now}
         found = connection.execute(access.BY_SECRET, where).first()
-        if not found or not connection.execute(delete(credentials).where(credentials.c.id == found[3])).rowcount:
-            raise Unauthorized("This sign-in link is used or has expired. Get a new one with `inlay user link`.")
+        if (
+            not found
+            or not connection.execute(delete(credentials).where(credentials.c.id == found[3])).rowcount
+        ):
+            raise Unauthorized(
+                "This sign-in link is used or has expired. Get a new one with `inlay user link`."
+            )
         return access.issue(transaction, found[0], "session", lasts_s=SESSION_LASTS_S)[1]
 
     return await resources.store.write(redeem)

@@ -41,7 +41,9 @@ class Offer:
     withdrawn: str | None
 
 
-def find_offer(resources: Resources, connection: Connection, caller: Caller, agent_id: str, pin: Pin | None) -> Offer:
+def find_offer(
+    resources: Resources, connection: Connection, caller: Caller, agent_id: str, pin: Pin | None
+) -> Offer:
     standing = catalog.standing(connection, agent_id)
     version = standing and (standing.published if pin is None else standing.draft if pin == "draft" else pin)
     if standing is None or version is None or (version < 0 and not caller.operator):
@@ -55,7 +57,9 @@ def find_offer(resources: Resources, connection: Connection, caller: Caller, age
         its = catalog.standing(connection, subagent.definition.id)
         if withdrawn is None and its and (reason := its.withdrawal_of(subagent.version)):
             withdrawn = f"its subagent {subagent.definition.id} is withdrawn: {reason}"
-    return Offer(agent, standing, resources.catalog.version(connection, agent_id, in_force).definition.grant, withdrawn)
+    return Offer(
+        agent, standing, resources.catalog.version(connection, agent_id, in_force).definition.grant, withdrawn
+    )
 
 
 def check_open_to(resources: Resources, caller: Caller, offer: Offer) -> None:
@@ -67,25 +71,31 @@ def check_open_to(resources: Resources, caller: Caller, offer: Offer) -> None:
     if definition.native is not None:
         client = resources.config.settings.clients.get(definition.native)
         if client is None or not client.open_to_members:
-            raise NotGranted(f"The agent {definition.id} is for operators, as its client is not opened to members.")
+            raise NotGranted(
+                f"The agent {definition.id} is for operators: its client is not open to members."
+            )
 
 
 def check_usable(resources: Resources, caller: Caller, offer: Offer) -> None:
     check_open_to(resources, caller, offer)
     if offer.withdrawn is not None:
         agent = offer.agent
-        raise Withdrawn(f"Version {agent.version} of {agent.definition.id} takes no new turn: {offer.withdrawn}")
+        raise Withdrawn(
+            f"Version {agent.version} of {agent.definition.id} takes no new turn: {offer.withdrawn}"
+        )
 
 
 def check_chat(offer: Offer) -> None:
     if offer.agent.definition.native is not None and not offer.grant.chat:
-        raise NotGranted(f"The agent {offer.agent.definition.id} takes invocations only: its grant lacks `chat: true`.")
+        raise NotGranted(f"{offer.agent.definition.id} takes invocations only: its grant lacks `chat: true`.")
 
 
 def check_message(resources: Resources, text: str, *attached: Any) -> None:
     limit = resources.limits.message_bytes
     if max([byte_length(text), *(byte_length(json_text(each)) for each in attached if each)]) > limit:
-        raise TooLarge(f"A message may hold {limit:,} bytes ({limit / 2**20:g} MiB, limits.message_bytes). Shorten it.")
+        raise TooLarge(
+            f"A message may hold {limit / 2**20:g} MiB (limits.message_bytes = {limit}). Shorten it."
+        )
     if not text or text.isspace():
         raise Invalid("The message is empty. Write something first.")
 
@@ -95,15 +105,19 @@ def check_capacity(resources: Resources, transaction: Transaction, caller: Calle
     transaction.serialize()
     if connection.execute(_LIVE_OF_USER, {"user": caller.user_id}).scalar_one() >= limits.live_turns_per_user:
         raise LimitReached(
-            f"You have {limits.live_turns_per_user} turns running, the most that limits.live_turns_per_user allows. "
+            f"You have {limits.live_turns_per_user} turns running (limits.live_turns_per_user). "
             "Wait for one, or stop it."
         )
     if limits.live_turns and connection.execute(_LIVE).scalar_one() >= limits.live_turns:
-        raise LimitReached(f"The server is running {limits.live_turns} turns (limits.live_turns). Try again shortly.")
+        raise LimitReached(
+            f"The server is running {limits.live_turns} turns (limits.live_turns). Try again shortly."
+        )
     if cap := limits.daily_tokens_per_user:
         midnight = transaction.now // 86400 * 86400
         if (connection.scalar(_TOKENS_SINCE, {"user": caller.user_id, "since": midnight}) or 0) >= cap:
-            raise LimitReached(f"You have used today's {cap:,} tokens (limits.daily_tokens_per_user) until 00:00 UTC.")
+            raise LimitReached(
+                f"You have used today's {cap:,} tokens (limits.daily_tokens_per_user) until 00:00 UTC."
+            )
 
 
 def request_key(key: str | None, *request: Any) -> RequestKey | None:

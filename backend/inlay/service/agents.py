@@ -46,9 +46,13 @@ def _info(resources: Resources, caller: Caller, offer: Offer) -> AgentInfo:
 async def list_agents(resources: Resources, caller: Caller) -> AgentList:
     def read(connection: Connection) -> AgentList:
         items = []
-        for agent_id, published in connection.execute(select(agents.c.id, agents.c.published).order_by(agents.c.id)):
+        for agent_id, published in connection.execute(
+            select(agents.c.id, agents.c.published).order_by(agents.c.id)
+        ):
             with suppress(NotFound, NotGranted):
-                offer = admission.find_offer(resources, connection, caller, agent_id, None if published else "draft")
+                offer = admission.find_offer(
+                    resources, connection, caller, agent_id, None if published else "draft"
+                )
                 admission.check_open_to(resources, caller, offer)
                 items.append(_info(resources, caller, offer))
         return AgentList(items=items)
@@ -81,11 +85,15 @@ async def _published(resources: Resources, agent_id: str) -> FrozenAgent | None:
     return await resources.store.read(read)
 
 
-async def _examine(resources: Resources, caller: Caller, source: str, filename: str) -> tuple[FrozenAgent, Review]:
+async def _examine(
+    resources: Resources, caller: Caller, source: str, filename: str
+) -> tuple[FrozenAgent, Review]:
     caller.require_operator()
     definition = definition_file.parse(source, filename)
     settings = resources.config.reload()
-    freezer = Freezer(definition, settings, resources.models, resources.toolbox, lambda name: _published(resources, name))
+    freezer = Freezer(
+        definition, settings, resources.models, resources.toolbox, lambda name: _published(resources, name)
+    )
     agent = await freezer.freeze(filename)
     old = await _published(resources, definition.id)
     abilities, before = abilities_of(agent), abilities_of(old) if old else []
@@ -110,7 +118,7 @@ async def publish(
     agent, reviewed = await _examine(resources, caller, source, filename)
     if not draft and digest != reviewed.digest:
         raise Conflict(
-            "Publishing needs the digest of a review, made since the agent or its tools last changed. Review it.",
+            "Publishing needs the digest of a review made since the agent or its tools last changed.",
             code="review_required",
         )
 
@@ -136,11 +144,15 @@ async def versions(resources: Resources, caller: Caller, agent_id: str) -> Versi
     def read(connection: Connection) -> VersionList:
         standing, items, previous = _standing(connection, agent_id), [], None
         query = select(column.version, column.withdrawn, column.author, column.created_at)
-        for record in connection.execute(query.where(column.agent == agent_id, column.version > 0).order_by("version")):
+        for record in connection.execute(
+            query.where(column.agent == agent_id, column.version > 0).order_by("version")
+        ):
             agent = resources.catalog.version(connection, agent_id, record.version)
             described = {"grant": agent.definition.grant, "abilities": abilities_of(agent)}
             published, diff = record.version == standing.published, difference(previous, agent)
-            items.append(VersionInfo(agent=agent_id, published=published, diff=diff, **record._asdict(), **described))
+            items.append(
+                VersionInfo(agent=agent_id, published=published, diff=diff, **record._asdict(), **described)
+            )
             previous = agent
         return VersionList(items=items[::-1], withdrawn=standing.withdrawn)
 
@@ -182,7 +194,14 @@ async def withdraw(
             which = agent_versions.c.agent == agent_id, agent_versions.c.version == version
             statement = update(agent_versions).where(*which)
         connection.execute(statement.values(withdrawn=reason))
-        record_act(transaction, caller, "withdraw" if reason else "reinstate", agent_id, version=version, reason=reason)
+        record_act(
+            transaction,
+            caller,
+            "withdraw" if reason else "reinstate",
+            agent_id,
+            version=version,
+            reason=reason,
+        )
 
     await resources.store.write(mark)
     return await versions(resources, caller, agent_id)

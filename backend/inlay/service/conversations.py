@@ -41,7 +41,11 @@ class Listing:
 
 def anyones(connection: Connection, conversation_id: str) -> Head:
     """With no access check: for operators."""
-    head = reading.shown_head(connection, conversation_id) if re.fullmatch(NAME_PATTERN, conversation_id) else None
+    head = (
+        reading.shown_head(connection, conversation_id)
+        if re.fullmatch(NAME_PATTERN, conversation_id)
+        else None
+    )
     if head is None:
         raise no_such_conversation()
     return head
@@ -76,7 +80,12 @@ def saved(log: ConversationLog) -> Conversation:
 async def list_own(resources: Resources, caller: Caller, listing: Listing) -> ConversationPage:
     column, query = conversations.c, (listing.q or "").strip()
     archived = False if listing.archived is None and not query else listing.archived
-    wanted = {"agent": listing.agent, "status": listing.status, "archived": archived, "pinned": listing.pinned}
+    wanted = {
+        "agent": listing.agent,
+        "status": listing.status,
+        "archived": archived,
+        "pinned": listing.pinned,
+    }
     narrow = and_(
         column.user_id == caller.user_id,
         column.visibility == "shown",
@@ -114,7 +123,9 @@ async def edit(resources: Resources, caller: Caller, target: Target, changes: Ed
 
     # Marking as seen is part of reading.
     driving = changes.model_fields_set != {"unseen"}
-    return await resources.store.change((await find_own(resources, caller, target, driving=driving)).key, apply)
+    return await resources.store.change(
+        (await find_own(resources, caller, target, driving=driving)).key, apply
+    )
 
 
 async def delete(resources: Resources, caller: Caller, target: Target) -> None:

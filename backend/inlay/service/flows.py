@@ -20,7 +20,9 @@ CLEAN_UP_S = 60
 def create(resources: Resources, transaction: Transaction, caller: Caller, deadline_s: float | None) -> Flow:
     limits, flow_id = resources.limits, str(uuid.uuid4())
     if deadline_s is not None and deadline_s > limits.flow_deadline_s:
-        raise Invalid(f"deadline_s: a flow may last {limits.flow_deadline_s:g} s at most (limits.flow_deadline_s).")
+        raise Invalid(
+            f"deadline_s: a flow may last {limits.flow_deadline_s:g} s at most (limits.flow_deadline_s)."
+        )
     transaction.connection.execute(
         insert(flows).values(
             id=flow_id,
@@ -41,14 +43,22 @@ def describe(connection: Connection, flow_id: str) -> Flow:
 
 
 def _own(connection: Connection, caller: Caller, flow_id: str) -> Row:
-    flow = connection.execute(select(flows).where(flows.c.id == flow_id, flows.c.user_id == caller.user_id)).first()
+    flow = connection.execute(
+        select(flows).where(flows.c.id == flow_id, flows.c.user_id == caller.user_id)
+    ).first()
     if flow is None:
         raise NotFound("There is no such flow.")
     return flow
 
 
 def spend(
-    resources: Resources, transaction: Transaction, caller: Caller, flow_id: str, size: int, *, invocations: int = 0
+    resources: Resources,
+    transaction: Transaction,
+    caller: Caller,
+    flow_id: str,
+    size: int,
+    *,
+    invocations: int = 0,
 ) -> None:
     """Take from an open flow's budgets."""
     transaction.serialize()
@@ -56,7 +66,9 @@ def spend(
     if flow.state != "open" or flow.deadline_at <= transaction.now:
         raise Conflict("The flow is settled or past its deadline. Open a new one.", code="flow_ended")
     if flow.invocations < invocations:
-        raise LimitReached(f"A flow may start {limits.invocations_per_flow} invocations (limits.invocations_per_flow).")
+        raise LimitReached(
+            f"A flow may start {limits.invocations_per_flow} invocations (limits.invocations_per_flow)."
+        )
     if flow.input_bytes < size:
         raise TooLarge(f"A flow may send {limits.flow_input_bytes:,} bytes in all (limits.flow_input_bytes).")
     left = {"invocations": flow.invocations - invocations, "input_bytes": flow.input_bytes - size}

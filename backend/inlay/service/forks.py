@@ -43,7 +43,9 @@ class _Cut:
     files: dict[str, str] | None = None
 
 
-async def fork(resources: Resources, caller: Caller, target: Target, wanted: Fork, key: str | None) -> Conversation:
+async def fork(
+    resources: Resources, caller: Caller, target: Target, wanted: Fork, key: str | None
+) -> Conversation:
     store, request = resources.store, admission.request_key(key, target.id, wanted)
     if wanted.text is not None:
         admission.check_message(resources, wanted.text)
@@ -122,7 +124,9 @@ class _CutFinder:
         reply = chosen if chosen.kind == "assistant" else self._last_reply_in_turn_of(chosen)
         message = self._last(chosen.seq, rows.c.kind == "user")
         if message is None:
-            raise CannotFork("No message of yours comes before this reply, so there is nothing to answer anew.")
+            raise CannotFork(
+                "No message of yours comes before this reply, so there is nothing to answer anew."
+            )
         if self._origin.open_seqs and min(self._origin.open_seqs) < (reply or message).seq:
             raise CannotFork("The turn is still running. Stop it first.")
         self._check_no_effect_repeats(reply or message, chosen.turn)
@@ -158,7 +162,9 @@ class _CutFinder:
             entered = self._last(node.seq, rows.c.kind == "node", rows.c.path == outer.path)
             assert entered is not None
             outer.node, outer.began_in = entered.data["node"], entered.turn
-            frames.append(Frame(path=path, node="", start_seq=entered.seq, message_seq=entered.data["message_seq"]))
+            frames.append(
+                Frame(path=path, node="", start_seq=entered.seq, message_seq=entered.data["message_seq"])
+            )
         frames[-1].node, frames[-1].began_in = node.data["node"], node.turn
         return frames
 
@@ -172,6 +178,6 @@ class _CutFinder:
         for call in self._rest_of_turn(after.seq, turn, "tool_call"):
             if call.data.get("by") == "node" and call.data.get("name") not in harmless:
                 raise CannotFork(
-                    f"The agent went on to call {call.data.get('name')}, and answering anew would call it again. "
+                    f"Answering anew would repeat the call of {call.data.get('name')} that followed. "
                     "Edit your message instead."
                 )

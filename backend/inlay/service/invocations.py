@@ -1,16 +1,25 @@
-"""Finite invocations and their flows. An invocation is a conversation that a program drives within a grant."""
+"""Finite invocations: conversations that a program drives within a grant."""
 
 import uuid
-from datetime import UTC, datetime
-from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, insert, select
 
 from inlay.agents.graph.schemas import checked_inputs
 from inlay.core.conversations import Reply
-from inlay.core.errors import Busy, Conflict, Invalid, LimitReached, NotFound, NotGranted, NotRunning, StaleTurn, TooLarge, TurnLimit, Unavailable, Unsupported
-from inlay.core.invocations import Control, Flow, Invocation, Invoke, Settlement, SettlementError
+from inlay.core.errors import (
+    Busy,
+    Conflict,
+    Invalid,
+    NotFound,
+    NotGranted,
+    NotRunning,
+    StaleTurn,
+    TooLarge,
+    TurnLimit,
+    Unsupported,
+)
+from inlay.core.invocations import Control, Invocation, Invoke, Settlement, SettlementError
 from inlay.core.text import byte_length, json_text, title_from
 from inlay.core.turns import UNSETTLED, Ending
 from inlay.runtime.resources import Resources
@@ -47,11 +56,15 @@ async def invoke(resources: Resources, caller: Caller, wanted: Invoke, key: str 
         flow_id = wanted.flow or flows.create(resources, transaction, caller, None).id
         flows.spend(resources, transaction, caller, flow_id, size, invocations=1)
         invocation_id = str(uuid.uuid4())
-        log = create_for(transaction, caller, offer, title=title_from(wanted.instructions), invocation_id=invocation_id)
+        log = create_for(
+            transaction, caller, offer, title=title_from(wanted.instructions), invocation_id=invocation_id
+        )
         session, client = wanted.session, offer.agent.definition.native or ""
         if session and session.restore is not None:
             configured = resources.config.settings.clients.get(client)
-            session = stored.claim_session(log, session, flow_id, client, configured.profile if configured else "")
+            session = stored.claim_session(
+                log, session, flow_id, client, configured.profile if configured else ""
+            )
         connection.execute(
             insert(invocations).values(
                 id=invocation_id,
@@ -96,7 +109,9 @@ async def _own(resources: Resources, caller: Caller, invocation_id: str) -> Invo
     return invocation
 
 
-async def control(resources: Resources, caller: Caller, invocation_id: str, wanted: Control, key: str | None) -> None:
+async def control(
+    resources: Resources, caller: Caller, invocation_id: str, wanted: Control, key: str | None
+) -> None:
     invocation = await _own(resources, caller, invocation_id)
     request = admission.request_key(key, invocation_id, wanted) if wanted.type == "prompt" else None
 
@@ -139,12 +154,16 @@ async def control(resources: Resources, caller: Caller, invocation_id: str, want
         admission.check_capacity(resources, log.transaction, caller)
         lifecycle.send(log, text, request=request)
 
-    await resources.store.change(invocation.conversation, apply, slow=len(wanted.instructions or "") > SLOW_MESSAGE)
+    await resources.store.change(
+        invocation.conversation, apply, slow=len(wanted.instructions or "") > SLOW_MESSAGE
+    )
 
 
 async def abort(resources: Resources, caller: Caller, invocation_id: str) -> None:
     """End the invocation whatever it is doing. It fails if that cuts a turn short."""
-    error = SettlementError(code="aborted", detail="The caller ended the invocation while a turn was running.")
+    error = SettlementError(
+        code="aborted", detail="The caller ended the invocation while a turn was running."
+    )
 
     def end(log: ConversationLog) -> None:
         if log.head.invocation_id is not None:
@@ -153,7 +172,9 @@ async def abort(resources: Resources, caller: Caller, invocation_id: str) -> Non
     await resources.store.change((await _own(resources, caller, invocation_id)).conversation, end)
 
 
-async def reply(resources: Resources, caller: Caller, invocation_id: str, turn: int, wait_s: float) -> Reply | None:
+async def reply(
+    resources: Resources, caller: Caller, invocation_id: str, turn: int, wait_s: float
+) -> Reply | None:
     key = (await _own(resources, caller, invocation_id)).conversation
     query = select(replies.c.reply).where(replies.c.conversation == key, replies.c.turn == turn)
 
@@ -170,7 +191,9 @@ async def reply(resources: Resources, caller: Caller, invocation_id: str, turn: 
     return await resources.store.bus.wait_for(bus.head_topic(key), lambda: resources.store.read(look), wait_s)
 
 
-async def settlement(resources: Resources, caller: Caller, invocation_id: str, wait_s: float) -> Settlement | None:
+async def settlement(
+    resources: Resources, caller: Caller, invocation_id: str, wait_s: float
+) -> Settlement | None:
     async def look() -> Settlement | None:
         found = (await _own(resources, caller, invocation_id)).settlement
         return Settlement.model_validate(found) if found else None

@@ -54,14 +54,22 @@ async def start(resources: Resources, caller: Caller, wanted: Start, key: str | 
 
 
 async def send(
-    resources: Resources, caller: Caller, target: Target, text: str, key: str | None, *, interrupt: bool = False
+    resources: Resources,
+    caller: Caller,
+    target: Target,
+    text: str,
+    key: str | None,
+    *,
+    interrupt: bool = False,
 ) -> Conversation:
     admission.check_message(resources, text)
     request = admission.request_key(key, target.id, text)
 
     def begin(log: ConversationLog, offer: Offer) -> None:
         if not offer.agent.interactive:
-            raise NotInteractive(f"{log.head.agent} is a pipeline: it takes only its first message. Start a new one.")
+            raise NotInteractive(
+                f"{log.head.agent} is a pipeline: it takes only its first message. Start a new one."
+            )
         if log.head.status != "awaiting_tool":
             next_status(log.head.status, "send")
         admission.check_capacity(resources, log.transaction, caller)
@@ -142,7 +150,9 @@ async def cancel(resources: Resources, caller: Caller, target: Target, turn: int
     return await resources.store.change((await find_own(resources, caller, target, driving=True)).key, stop)
 
 
-async def cancel_as_operator(resources: Resources, caller: Caller, conversation_id: str, turn: int | None) -> Conversation:
+async def cancel_as_operator(
+    resources: Resources, caller: Caller, conversation_id: str, turn: int | None
+) -> Conversation:
     caller.require_operator()
 
     def stop(log: ConversationLog) -> Conversation:

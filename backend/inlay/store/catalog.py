@@ -9,11 +9,21 @@ from inlay.core.errors import NotFound
 from inlay.store.log import Transaction
 from inlay.store.tables import agent_versions, agents
 
-_THE_VERSION = (agent_versions.c.agent == bindparam("agent")) & (agent_versions.c.version == bindparam("version"))
+_THE_VERSION = (agent_versions.c.agent == bindparam("agent")) & (
+    agent_versions.c.version == bindparam("version")
+)
 _FROZEN = select(agent_versions.c.frozen).where(_THE_VERSION)
 _STANDING = (
-    select(agents.c.published, agents.c.draft, agents.c.withdrawn, agent_versions.c.version, agent_versions.c.withdrawn)
-    .outerjoin(agent_versions, (agent_versions.c.agent == agents.c.id) & agent_versions.c.withdrawn.is_not(None))
+    select(
+        agents.c.published,
+        agents.c.draft,
+        agents.c.withdrawn,
+        agent_versions.c.version,
+        agent_versions.c.withdrawn,
+    )
+    .outerjoin(
+        agent_versions, (agent_versions.c.agent == agents.c.id) & agent_versions.c.withdrawn.is_not(None)
+    )
     .where(agents.c.id == bindparam("agent"))
 )
 
@@ -50,7 +60,9 @@ def add_version(transaction: Transaction, agent: FrozenAgent, author: str, *, dr
             agent=agent_id, version=number, frozen=frozen, author=author, created_at=transaction.now
         )
     )
-    transaction.upsert(agents, id=agent_id, **({"draft": number} if draft else {"published": number, "draft": None}))
+    transaction.upsert(
+        agents, id=agent_id, **({"draft": number} if draft else {"published": number, "draft": None})
+    )
     return number
 
 

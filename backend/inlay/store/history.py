@@ -24,14 +24,17 @@ _SAID = or_(
 _PAGE = (
     _COLUMNS.where(
         rows.c.seq.between(bindparam("floor"), bindparam("last")),
-        (rows.c.kind == "user") | (_SAID & (rows.c.path == bindparam("path")) & (rows.c.seq > bindparam("start"))),
+        (rows.c.kind == "user")
+        | (_SAID & (rows.c.path == bindparam("path")) & (rows.c.seq > bindparam("start"))),
     )
     .order_by(rows.c.seq.desc())
     .limit(bindparam("count"))
 )
 
 
-def newest_first(connection: Connection, key: int, frame: Frame, floor: int, last: int) -> Iterator[HistoryRow]:
+def newest_first(
+    connection: Connection, key: int, frame: Frame, floor: int, last: int
+) -> Iterator[HistoryRow]:
     count = 256
     where = {"key": key, "floor": max(floor, frame.message_seq), "path": frame.path, "start": frame.start_seq}
     while True:

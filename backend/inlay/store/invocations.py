@@ -4,7 +4,14 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from inlay.core.conversations import Cancelled, Failed, Reply, Result
 from inlay.core.errors import SessionUnavailable
-from inlay.core.invocations import MAX_REPLY_BYTES, NotRetained, Receipt, SessionRequest, Settlement, SettlementError
+from inlay.core.invocations import (
+    MAX_REPLY_BYTES,
+    NotRetained,
+    Receipt,
+    SessionRequest,
+    Settlement,
+    SettlementError,
+)
 from inlay.core.rows import TurnEnd
 from inlay.core.text import byte_length, json_text
 from inlay.store import reading
@@ -29,7 +36,9 @@ def of(log: ConversationLog) -> InvocationFields | None:
     return None if log.head.invocation_id is None else find(log.connection, log.head.invocation_id)
 
 
-def claim_session(log: ConversationLog, request: SessionRequest, flow_id: str, client: str, profile: str) -> SessionRequest:
+def claim_session(
+    log: ConversationLog, request: SessionRequest, flow_id: str, client: str, profile: str
+) -> SessionRequest:
     """Take the reference for this conversation. One statement, so that of racing claims one wins."""
     session = retained_sessions.c
     claim = update(retained_sessions).where(
@@ -47,7 +56,9 @@ def claim_session(log: ConversationLog, request: SessionRequest, flow_id: str, c
     claimed = log.connection.execute(claim).first()
     if claimed is None:
         raise SessionUnavailable("That session is used, expired or unknown. Start a new one with a summary.")
-    return SessionRequest(retain=True, restore=request.restore, lifetime="run" if claimed.flow_id else request.lifetime)
+    return SessionRequest(
+        retain=True, restore=request.restore, lifetime="run" if claimed.flow_id else request.lifetime
+    )
 
 
 def record_reply(log: ConversationLog, end: TurnEnd) -> None:

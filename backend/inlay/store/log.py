@@ -146,7 +146,15 @@ class ConversationLog:
         """Add closed rows from another log, with their turns and times."""
         for row in copies:
             said_at = row.created_at.timestamp()
-            self.append(row.kind, row.text, path=row.path, data=row.data, state=row.state, turn=row.turn, created_at=said_at)
+            self.append(
+                row.kind,
+                row.text,
+                path=row.path,
+                data=row.data,
+                state=row.state,
+                turn=row.turn,
+                created_at=said_at,
+            )
 
     def close(self, seq: int, kind: Kind, text: str, state: RowState, data: dict[str, Any] | None) -> None:
         self._write_rows()

@@ -47,7 +47,8 @@ def _open_text_query(wanted: str, field: str) -> Any:
     key, seq, start = (field.format(index) for index in range(3))
     # CROSS JOIN makes SQLite look up chunks for each wish, rather than scan them.
     sql = (
-        f"SELECT c.conversation, c.seq, {start} AS wanted_start, c.text FROM {wanted} AS w CROSS JOIN chunk AS c "
+        f"SELECT c.conversation, c.seq, {start} AS wanted_start, c.text "
+        f"FROM {wanted} AS w CROSS JOIN chunk AS c "
         f"WHERE c.conversation = {key} AND c.seq = {seq} AND c.start >= {start} ORDER BY c.start"
     )
     return text(sql).columns(
@@ -83,12 +84,14 @@ def heads(connection: Connection, keys: Collection[int]) -> dict[int, Head]:
 
 
 def revisions(connection: Connection, keys: Collection[int]) -> dict[int, int]:
-    return {key: revision for key, revision in connection.execute(_REVISIONS, {"keys": list(keys)}).all()}
+    return {each.key: each.revision for each in connection.execute(_REVISIONS, {"keys": list(keys)}).all()}
 
 
 def changed_heads(connection: Connection, known: dict[int, int]) -> dict[int, Head]:
     """The heads whose revision is no longer the known one."""
-    return heads(connection, [key for key, revision in revisions(connection, known).items() if revision != known[key]])
+    return heads(
+        connection, [key for key, revision in revisions(connection, known).items() if revision != known[key]]
+    )
 
 
 def open_text(connection: Connection, wanted: Collection[TextFrom]) -> dict[TextFrom, str]:

@@ -98,7 +98,7 @@ class Head(SQLModel):
     version: int
     native: bool = False
     visibility: Visibility = _column(String, default="shown")
-    """Readers see only `shown`. An import or a fork is `staged` until it is whole; `erased` is the tombstone."""
+    """Readers see only `shown`. An import or a fork is `staged` until whole; `erased` is the tombstone."""
     title: str | None = _column(ANY_TEXT, default=None)
     pinned: bool = False
     archived: bool = False

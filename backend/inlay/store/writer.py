@@ -1,4 +1,4 @@
-"""The group commit: one writer gathers writes and the text of all live turns, commits, and only then wakes readers."""
+"""The group commit: one writer gathers writes and all live text, commits, and only then wakes readers."""
 
 import asyncio
 import logging

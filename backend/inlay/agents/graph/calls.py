@@ -44,7 +44,7 @@ class Calls:
         refusal: str | None = None,
         data: dict[str, Any] | None = None,
     ) -> str:
-        """Record a call and return its id. One that is refused, or does not fit its schema, closes at once."""
+        """Record a call and return its id. One that is refused or misfits its schema closes at once."""
         # Nine letters and digits suit every provider; Mistral takes no other form.
         call_id = "".join(secrets.choice(_ID_CHARACTERS) for _ in range(9))
         call = OpenCall(call_id=call_id, name=name, arguments=arguments, path=self._context.frame.path, by=by)
@@ -84,7 +84,9 @@ class Calls:
             return self._results.pop(call_id)
         key, path = self._log.key, self._context.frame.path
         row = await self._context.store.read(
-            lambda connection: reading.last_row(connection, key, rows.c.kind == "tool_result", rows.c.path == path)
+            lambda connection: reading.last_row(
+                connection, key, rows.c.kind == "tool_result", rows.c.path == path
+            )
         )
         if row is None or row.data["call_id"] != call_id:
             return None

@@ -47,7 +47,9 @@ def model_name_of(tool: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", tool.replace(".", "__"))[:64] or "_"
 
 
-def fit(connection: Connection, key: int, frame: Frame, *, floor: int, last: int, pinned: int, budget: int) -> Fitted:
+def fit(
+    connection: Connection, key: int, frame: Frame, *, floor: int, last: int, pinned: int, budget: int
+) -> Fitted:
     """`budget` is in bytes. The user's message at `pinned` is sent however much has happened since."""
     read, more = _read_back(history.newest_first(connection, key, frame, floor, last), budget)
     oldest = read[0][0] if read else last + 1
@@ -108,7 +110,9 @@ def _shorten(messages: list[Message], excess: int) -> None:
         share = max(room // (len(texts) - index), 2 * len(_GAP.encode()))
         if len(text) > share:
             half = (share - len(_GAP.encode())) // 2
-            message["content"] = text[:half].decode(errors="ignore") + _GAP + text[-half:].decode(errors="ignore")
+            message["content"] = (
+                text[:half].decode(errors="ignore") + _GAP + text[-half:].decode(errors="ignore")
+            )
         room -= min(len(text), share)
 
 
@@ -130,9 +134,13 @@ def _exchanges(rows: list[HistoryRow]) -> list[Exchange]:
                 reply_seq = data.get("reply_seq", seq)
                 if not exchanges or exchanges[-1].seq != reply_seq:
                     exchanges.append(_exchange(reply_seq, "assistant", None, data.get("reply_extra")))
-                _add_call(exchanges[-1], data, results.get(data["call_id"], UNANSWERED["cancelled"]), call_ids)
+                _add_call(
+                    exchanges[-1], data, results.get(data["call_id"], UNANSWERED["cancelled"]), call_ids
+                )
         elif kind != "tool_result":
-            exchanges.append(_exchange(seq, "user", with_files(text, data["files"]) if "files" in data else text))
+            exchanges.append(
+                _exchange(seq, "user", with_files(text, data["files"]) if "files" in data else text)
+            )
     return exchanges
 
 
@@ -153,7 +161,10 @@ def _add_call(reply: Exchange, call: dict[str, Any], result: str, used_ids: set[
     if not call_id or call_id in used_ids:
         call_id = call["call_id"]
     used_ids.add(call_id)
-    function = {"name": model_name_of(call.get("name", "")), "arguments": json_text(call.get("arguments", {}))}
+    function = {
+        "name": model_name_of(call.get("name", "")),
+        "arguments": json_text(call.get("arguments", {})),
+    }
     sent = {**call.get("extra", {}), "id": call_id, "type": "function", "function": function}
     reply.messages[0].setdefault("tool_calls", []).append(sent)
     reply.messages.append({"role": "tool", "tool_call_id": call_id, "content": result or "(no output)"})

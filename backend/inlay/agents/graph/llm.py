@@ -116,11 +116,15 @@ async def _call_model(context: WalkContext, calls: Calls, node: LlmNode) -> tupl
     return reply, sink.answer.text
 
 
-async def _request(context: WalkContext, node: LlmNode, model: Model, tools: dict[str, str]) -> tuple[ModelRequest, int]:
+async def _request(
+    context: WalkContext, node: LlmNode, model: Model, tools: dict[str, str]
+) -> tuple[ModelRequest, int]:
     """The request, and its size in bytes."""
     log, frame, position = context.log, context.frame, context.position
     system = context.fill(compile_text(node.system), "system") if node.system else ""
-    request = ModelRequest([{"role": "system", "content": system}] if system else [], output_schema=node.output_schema)
+    request = ModelRequest(
+        [{"role": "system", "content": system}] if system else [], output_schema=node.output_schema
+    )
     for sent_as, name in tools.items():
         spec = context.agent.tools[name]
         function = {"name": sent_as, "description": spec.description, "parameters": spec.parameters}
@@ -137,13 +141,17 @@ async def _request(context: WalkContext, node: LlmNode, model: Model, tools: dic
     which = f"{frame.path}:{model.prompt_tokens}"
     floor, last, pinned = position.floors.get(which, 0), log.last_seq, position.message_seq
     fitted = await context.store.read(
-        lambda connection: history.fit(connection, log.key, frame, floor=floor, last=last, pinned=pinned, budget=budget)
+        lambda connection: history.fit(
+            connection, log.key, frame, floor=floor, last=last, pinned=pinned, budget=budget
+        )
     )
     if fitted.floor != floor:
         position.floors[which] = fitted.floor
         context.checkpoint()
         text = "Earlier messages no longer fit the model's context, so it does not see them. They stay here."
-        log.append("notice", text, path=frame.path, data={"code": "history_trimmed", "from_seq": fitted.floor})
+        log.append(
+            "notice", text, path=frame.path, data={"code": "history_trimmed", "from_seq": fitted.floor}
+        )
     if fitted.shortened:
         text = "A text was too long for the model's context, so the model saw only its beginning and end."
         log.append("notice", text, path=frame.path, data={"code": "text_shortened"})
@@ -158,11 +166,16 @@ def _record_call(calls: Calls, call: RequestedCall, tools: dict[str, str], data:
         if not isinstance(arguments, dict):
             raise ValueError("they are not an object")
     except ValueError as error:
-        arguments, refusal = {}, f"The arguments are not valid JSON ({error}): {shorten(mend(call.arguments), 500)}"
+        arguments, refusal = (
+            {},
+            f"The arguments are not valid JSON ({error}): {shorten(mend(call.arguments), 500)}",
+        )
     name = tools.get(call.name)
     if name is None:
         refusal = f"There is no such tool. The tools are: {', '.join(tools) or 'none'}."
-    data = data | {field: value for field, value in {"model_call_id": call.id, "extra": call.extra}.items() if value}
+    data = data | {
+        field: value for field, value in {"model_call_id": call.id, "extra": call.extra}.items() if value
+    }
     calls.request(name or mend(call.name), arguments, by="model", refusal=refusal, data=data)
 
 

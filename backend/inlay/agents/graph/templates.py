@@ -68,4 +68,6 @@ def run(template: Callable[[Scope], Any], scope: Scope, where: str) -> Any:
     try:
         return mend_value(to_jsonable_python(mend_value(template(scope))))
     except Exception as error:
-        raise TurnFailure("template_error", f"{where} cannot be filled in: {error}. Fix the agent.") from error
+        raise TurnFailure(
+            "template_error", f"{where} cannot be filled in: {error}. Fix the agent."
+        ) from error

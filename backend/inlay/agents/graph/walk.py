@@ -69,7 +69,9 @@ class Walk:
         # On a second run the prompt is in the history already.
         text = context.fill(compile_text(prompt), "prompt") if prompt and frame.began_in is None else ""
         frame.began_in = context.log.turn
-        context.log.append("node", text, path=frame.path, data={"node": frame.node, "type": context.node.type, **data})
+        context.log.append(
+            "node", text, path=frame.path, data={"node": frame.node, "type": context.node.type, **data}
+        )
         context.log.set(node=context.node_path)
         context.checkpoint()
 
@@ -129,21 +131,32 @@ class Walk:
 
     def _branch(self, node: BranchNode) -> None:
         self._begin()
-        holds = (case.next for case in node.cases if self._context.fill(compile_expression(case.when), "when"))
+        holds = (
+            case.next for case in node.cases if self._context.fill(compile_expression(case.when), "when")
+        )
         self._advance(next(holds, node.next))
 
     def _enter_subagent(self, node: SubagentNode) -> None:
         context, position = self._context, self._position
         subagent, path = context.agent.subagents[node.agent], context.node_path
         try:
-            inputs = checked_inputs(subagent.definition.inputs, context.fill(compile_value(node.inputs), "inputs"))
+            inputs = checked_inputs(
+                subagent.definition.inputs, context.fill(compile_value(node.inputs), "inputs")
+            )
         except Invalid as error:
             raise TurnFailure("invalid_input", f"Node {path}: {error.detail}") from None
         self._begin(agent=node.agent, version=subagent.version, message_seq=position.message_seq)
-        context.scopes = {name: scope for name, scope in context.scopes.items() if not f"{name}/".startswith(f"{path}/")}
+        context.scopes = {
+            name: scope for name, scope in context.scopes.items() if not f"{name}/".startswith(f"{path}/")
+        }
         position.unread = False
         position.frames.append(
-            Frame(path=path, node=subagent.entry, start_seq=context.log.last_seq, message_seq=position.message_seq)
+            Frame(
+                path=path,
+                node=subagent.entry,
+                start_seq=context.log.last_seq,
+                message_seq=position.message_seq,
+            )
         )
         for name, value in inputs.items():
             context.bind(name, value)

@@ -44,7 +44,9 @@ async def list_agents(called: Called) -> AgentList:
 @router.post("", status_code=201)
 async def publish_agent(called: Called, body: Publication) -> Review:
     """The `digest` of a review is the approval. A draft needs none."""
-    return await agents.publish(called.resources, called.caller, body.source, body.filename, body.digest, draft=body.draft)
+    return await agents.publish(
+        called.resources, called.caller, body.source, body.filename, body.digest, draft=body.draft
+    )
 
 
 @router.post("/review")

@@ -27,17 +27,25 @@ async def start_conversation(called: Called, body: Start, idempotency_key: Idemp
 
 @router.post(f"{ONE}/messages", status_code=202, response_model=Conversation)
 async def send_message(
-    called: Called, target: Targeted, body: Message, interrupt: bool = False, idempotency_key: IdempotencyKey = None
+    called: Called,
+    target: Targeted,
+    body: Message,
+    interrupt: bool = False,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """With `interrupt`, a running turn is stopped first, and the message follows once it has settled."""
-    sent = await turns.send(called.resources, called.caller, target, body.text, idempotency_key, interrupt=interrupt)
+    sent = await turns.send(
+        called.resources, called.caller, target, body.text, idempotency_key, interrupt=interrupt
+    )
     return JsonResponse(sent, 202)
 
 
 @router.get(f"{ONE}/events", response_class=EventStream)
 async def follow_events(called: Called, target: Targeted, cursor: Cursor) -> Response:
     """Every row after the cursor, then one `state`, then `row`, `delta` and `state` events as they commit."""
-    return EventStream(called, (await conversations.find_own(called.resources, called.caller, target)).key, cursor)
+    return EventStream(
+        called, (await conversations.find_own(called.resources, called.caller, target)).key, cursor
+    )
 
 
 @router.websocket(f"{ONE}/socket")
@@ -69,7 +77,9 @@ async def list_conversations(
 
 
 @router.post(f"{ONE}/retry", status_code=202)
-async def retry_turn(called: Called, target: Targeted, idempotency_key: IdempotencyKey = None) -> Conversation:
+async def retry_turn(
+    called: Called, target: Targeted, idempotency_key: IdempotencyKey = None
+) -> Conversation:
     return await turns.retry(called.resources, called.caller, target, idempotency_key)
 
 

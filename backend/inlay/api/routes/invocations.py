@@ -56,7 +56,9 @@ async def abort_invocation(called: Called, invocation_id: Identifier) -> Accepte
 
 
 @router.get(
-    "/invocations/{invocation_id}/turns/{turn}", response_model=Reply, responses={204: {"description": "Still running"}}
+    "/invocations/{invocation_id}/turns/{turn}",
+    response_model=Reply,
+    responses={204: {"description": "Still running"}},
 )
 async def read_reply(
     called: Called, invocation_id: Identifier, turn: Annotated[int, Path(ge=0, le=MAX_NUMBER)], wait: Wait = 0
@@ -65,7 +67,9 @@ async def read_reply(
 
 
 @router.get(
-    "/invocations/{invocation_id}/settlement", response_model=Settlement, responses={204: {"description": "Still open"}}
+    "/invocations/{invocation_id}/settlement",
+    response_model=Settlement,
+    responses={204: {"description": "Still open"}},
 )
 async def read_settlement(called: Called, invocation_id: Identifier, wait: Wait = 0) -> Response:
     return _or_not_yet(await invocations.settlement(called.resources, called.caller, invocation_id, wait))

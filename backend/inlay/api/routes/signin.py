@@ -20,5 +20,7 @@ async def open_link(called: Called, token: str = "") -> Response:
     response = RedirectResponse("/", 303)
     secure = (called.resources.config.settings.public_url or "").startswith("https:")
     session = await accounts.redeem_link(called.resources, token)
-    response.set_cookie(SESSION_COOKIE, session, max_age=accounts.SESSION_LASTS_S, httponly=True, secure=secure)
+    response.set_cookie(
+        SESSION_COOKIE, session, max_age=accounts.SESSION_LASTS_S, httponly=True, secure=secure
+    )
     return response
