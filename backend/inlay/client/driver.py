@@ -104,15 +104,14 @@ class Driver:
             await self._reply(turn)
 
     async def close(self) -> Settlement:
-        """Stop, close and settle. An invocation that has settled by itself needs none of it."""
+        """Stop any live turn, close, and wait for the settlement."""
         if self.settlement is None:
             try:
                 await self.stop()
                 if not self._one_shot:
                     await self._in_order(lambda: self._control(type="close", turn=self._turn))
-            except Conflict:
-                if not await self._connection.get(f"{self._path}/settlement"):
-                    raise
+            except Conflict:  # A prompt whose answer never came had been accepted after all.
+                await self._connection.request("POST", f"{self._path}/abort")
             self.settlement = Settlement.model_validate(await self._poll("settlement"))
         return self.settlement
 

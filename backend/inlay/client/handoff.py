@@ -42,10 +42,12 @@ def with_summary(brief: Invoke, summary: str) -> Invoke:
     # A reference is claimed once, so the successor can retain its own session but cannot restore one.
     asked = brief.session
     session = SessionRequest(retain=True, lifetime=asked.lifetime) if asked and asked.retain else None
+    # Where files reach a model as one message, no quoted line can pass for the start of another file.
+    quoted = "".join(f"> {line}\n" for line in summary.splitlines())
     return brief.model_copy(
         update={
             "instructions": f"{brief.instructions}\n\n{SUMMARY_NOTE}",
-            "files": {**brief.files, SUMMARY_FILE: summary},
+            "files": {**brief.files, SUMMARY_FILE: quoted},
             "session": session,
         }
     )

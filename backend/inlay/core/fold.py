@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from inlay.core.conversations import Delta, Snapshot, State
-from inlay.core.progress import LIFECYCLE_KINDS, progress_of
+from inlay.core.progress import Tracker
 from inlay.core.rows import Row
 
 Change = Row | Delta | State
@@ -28,6 +28,7 @@ class Fold:
         self._snapshot = snapshot
         # Rows from the stream that do not touch the window yet. They join it when pages close the gap.
         self._aside: dict[int, Row] = {}
+        self._tracker = Tracker(snapshot.rows)
         self._progress_is_stale = False
 
     @property
@@ -35,7 +36,7 @@ class Fold:
         view = self._snapshot
         if self._progress_is_stale:
             self._progress_is_stale = False
-            view.progress = progress_of(view.rows, view.conversation.status, view.subagent_outputs)
+            view.progress = self._tracker.progress(view.conversation.status, view.subagent_outputs)
         return view
 
     @property
@@ -68,7 +69,7 @@ class Fold:
             if row.state != "open" or self.row(row.seq) is None:
                 self._keep(row)
         if page.rows and not view.rows:
-            view.rows.append(self._aside.pop(page.rows[-1].seq))
+            self._append(self._aside.pop(page.rows[0].seq))
         view.conversation.last_seq = max(view.conversation.last_seq, page.conversation.last_seq)
         self._join()
         return len(view.rows) - held
@@ -86,15 +87,19 @@ class Fold:
             self._aside[row.seq] = row
         else:
             self._snapshot.rows[index] = row
-        self._progress_is_stale |= row.kind in LIFECYCLE_KINDS
 
     def _upsert(self, row: Row) -> None:
         view = self._snapshot
         self._keep(row)
         if not view.rows and not view.has_later:
-            view.rows.append(self._aside.pop(row.seq))
+            self._append(self._aside.pop(row.seq))
         view.conversation.last_seq = max(view.conversation.last_seq, row.seq)
         self._join(earlier=False)
+
+    def _append(self, row: Row) -> None:
+        self._snapshot.rows.append(row)
+        self._tracker.add(row)
+        self._progress_is_stale = True
 
     def _join(self, *, earlier: bool = True) -> None:
         """Move the rows that now touch the window into it, then bring the flags and the cursor up to date."""
@@ -104,8 +109,11 @@ class Fold:
             while earlier and (row := self._aside.pop(rows[0].seq - len(above) - 1, None)):
                 above.append(row)
             rows[:0] = reversed(above)
+            # Only a node that has not been seen makes earlier rows matter, so this is rare.
+            if not all(map(self._tracker.supersedes, above)):
+                self._tracker, self._progress_is_stale = Tracker(rows), True
             while row := self._aside.pop(rows[-1].seq + 1, None):
-                rows.append(row)
+                self._append(row)
             view.has_earlier = rows[0].seq > 1
             view.has_later = rows[-1].seq < view.conversation.last_seq
         while (row := self.row(view.cursor + 1)) and row.state != "open":

@@ -1,7 +1,6 @@
 """Writing a typed client module from an agent version's signature."""
 
 import re
-from importlib.resources import files
 from typing import Any
 
 from datamodel_code_generator import (
@@ -13,8 +12,8 @@ from datamodel_code_generator import (
     PythonVersion,
     generate,
 )
-from jinja2 import Environment, StrictUndefined
 
+from inlay.cli.templates import render
 from inlay.core.definitions import AgentInfo, Schema
 from inlay.core.errors import Invalid
 
@@ -45,10 +44,8 @@ def client_module(agent: AgentInfo) -> str:
         f'"""Version {agent.version} of the agent {agent.id}. Written by `inlay codegen`; do not edit."""',
     )
     names.taken.update(re.findall(r"^(?:class )?(\w+)", types, re.MULTILINE))
-    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    environment.filters["repr"] = repr
-    template = environment.from_string(files("inlay.cli").joinpath("templates/client.py.jinja").read_text())
-    return template.render(
+    return render(
+        "client.py",
         agent=agent,
         name=names.take(agent.id, "Agent"),
         types=types.rstrip(),
