@@ -8,13 +8,13 @@ import pytest
 
 from inlay.agents.tools.output import ToolOutput
 from inlay.core.errors import Invalid, TurnFailure
-from tests.tools.calling import call
+from tests.tools.calling import CALLER, call
 
 HEADER = """
 import asyncio, datetime, sys, threading
 from typing import Annotated, Literal
 from pydantic import BaseModel, Field
-from inlay.core.tool import ToolContext, tool
+from inlay import ToolContext, tool
 """
 
 
@@ -156,6 +156,14 @@ async def test_new_and_edited_tools_need_no_restart(toolbox, write, tmp_path):
         write(f"@tool\ndef act(): return {answer}", "listed.py")
         assert (await call(toolbox, "act")).text == answer
     assert (await call(toolbox, "heat")).text == "200"
+
+
+async def test_an_edit_to_a_module_that_a_tool_imports_needs_no_restart(toolbox, write):
+    write("from _prices import EGG\n@tool\ndef price(): return EGG")
+    write("EGG = 1", "tools/_prices.py")
+    [spec] = await toolbox.describe("price")
+    write("EGG = 2", "tools/_prices.py")
+    assert (await toolbox.call(spec, {}, CALLER)).text == "2"
 
 
 async def test_a_file_named_like_a_library_does_not_replace_it(toolbox, write):

@@ -5,8 +5,9 @@ import importlib
 import inspect
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import cache_from_source, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
@@ -17,6 +18,7 @@ from inlay.core.errors import Invalid
 from inlay.core.tool import MARK, ToolOptions
 
 IMPORT_TIMEOUT_S = 60
+Stamp = tuple[int, int] | None
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,10 @@ class Source:
     def __str__(self) -> str:
         return str(self.file or self.listed)
 
-    def stamp(self) -> tuple[int, int] | None:
-        try:
-            status = self.file and self.file.stat()
-        except OSError:
-            return None
-        return status and (status.st_mtime_ns, status.st_size)
-
 
 @dataclass
 class Loaded:
-    stamp: tuple[int, int] | None
+    stamp: Stamp
     tools: dict[str, FunctionTool] = field(default_factory=dict)
     flaws: dict[str, str] = field(default_factory=dict)
     """Why a marked function cannot be a tool, by its name."""
@@ -49,19 +44,22 @@ class Loaded:
 
 
 class PythonTools:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, folder: Path) -> None:
         self._config = config
-        self._folder = config.home / "tools"
+        self._folder = folder
+        self._roots = (config.home, folder)
+        self._helpers: dict[str, tuple[Path, Stamp]] = {}
+        """The operator's own modules that tool files have imported, by name."""
         self._loaded: dict[Source, Loaded] = {}
         self._found: dict[str, tuple[Source, Loaded]] = {}
         self._lock = asyncio.Lock()
 
     async def current(self, name: str) -> FunctionTool:
-        """Like `find`, at the cost of one `stat` while the tool's file is unchanged."""
+        """Like `find`, at the cost of a few `stat` calls while the tool's files are unchanged."""
         if name in self._found:
             source, loaded = self._found[name]
             is_listed = source.listed is None or source.listed in self._config.settings.tools.modules
-            if is_listed and source.stamp() == loaded.stamp:
+            if is_listed and _stamp(source.file) == loaded.stamp and not self._helpers_changed():
                 return loaded.tools[name]
         return await self.find(name)
 
@@ -75,8 +73,6 @@ class PythonTools:
             raise Invalid(f"The tool {name} is in both {owners[0][0]} and {owners[-1][0]}. Rename one.")
         if not owners:
             raise Invalid(self._absence(name))
-        # Prefer the file that defines it to one that imports it, whose copy does not follow edits.
-        owners.sort(key=lambda owner: str(owner[0].file) != _definition(owner[1].tools[name])[0])
         self._found[name] = owners[0]
         return owners[0][1].tools[name]
 
@@ -100,12 +96,32 @@ class PythonTools:
         )
 
     async def _refresh(self) -> None:
+        if self._helpers_changed():
+            self._forget()
         sources = self._sources()
         self._loaded = {source: each for source, each in self._loaded.items() if source in sources}
         for source in sources:
-            stamp, loaded = source.stamp(), self._loaded.get(source)
+            stamp, loaded = _stamp(source.file), self._loaded.get(source)
             if loaded is None or loaded.stamp != stamp or loaded.lacks_import:
                 self._loaded[source] = await self._load(source, stamp)
+
+    def _helpers_changed(self) -> bool:
+        return any(_stamp(file) != stamp for file, stamp in self._helpers.values())
+
+    def _forget(self) -> None:
+        for name, (file, _) in self._helpers.items():
+            sys.modules.pop(name, None)
+            with suppress(OSError):
+                Path(cache_from_source(file)).unlink()
+        self._helpers, self._loaded, self._found = {}, {}, {}
+
+    def _note_helpers(self, names: set[str]) -> None:
+        for name in names:
+            file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+            # By its name's own path, which leaves out a virtual environment kept in the home.
+            stems = (root.joinpath(*name.split(".")) for root in self._roots)
+            if any(file in _files_of(stem) for stem in stems):
+                self._helpers[name] = file, _stamp(file)
 
     def _sources(self) -> list[Source]:
         listed = [Source(name, self._file_of(name)) for name in self._config.settings.tools.modules]
@@ -115,20 +131,33 @@ class PythonTools:
 
     def _file_of(self, module: str) -> Path | None:
         stem = self._config.home.joinpath(*module.split("."))
-        return next(
-            (file for file in (stem / "__init__.py", stem.with_suffix(".py")) if file.is_file()), None
-        )
+        return next((file for file in _files_of(stem) if file.is_file()), None)
 
-    async def _load(self, source: Source, stamp: tuple[int, int] | None) -> Loaded:
+    async def _load(self, source: Source, stamp: Stamp) -> Loaded:
         # Last on the path, so that a tool's file never shadows a library.
-        sys.path.extend(each for each in map(str, (self._config.home, self._folder)) if each not in sys.path)
+        sys.path.extend(each for each in map(str, self._roots) if each not in sys.path)
+        imported = set(sys.modules)
         try:
             return await asyncio.wait_for(in_own_thread(lambda: _read(source, stamp)), IMPORT_TIMEOUT_S)
         except TimeoutError:
             return Loaded(stamp, error=f"importing it took over {IMPORT_TIMEOUT_S} s")
+        finally:
+            self._note_helpers(set(sys.modules) - imported)
 
 
-def _read(source: Source, stamp: tuple[int, int] | None) -> Loaded:
+def _files_of(stem: Path) -> tuple[Path, Path]:
+    return stem / "__init__.py", stem.with_suffix(".py")
+
+
+def _stamp(file: Path | None) -> Stamp:
+    try:
+        status = file and file.stat()
+    except OSError:
+        return None
+    return status and (status.st_mtime_ns, status.st_size)
+
+
+def _read(source: Source, stamp: Stamp) -> Loaded:
     try:
         module = _import(source)
     except BaseException as error:

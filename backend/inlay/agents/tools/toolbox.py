@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inlay.agents.tools.fit import misfit
@@ -19,9 +20,9 @@ __all__ = ["ToolOutput", "Toolbox"]
 
 
 class Toolbox:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, tools_folder: Path | None = None) -> None:
         self._config = config
-        self._python = PythonTools(config)
+        self._python = PythonTools(config, tools_folder or config.home / "tools")
         self._servers: dict[str, McpServer] = {}
         self._servers_lock = asyncio.Lock()
         self._calls: set[asyncio.Task[ToolOutput]] = set()
