@@ -87,7 +87,7 @@ async def test_a_clean_close_also_ends_what_the_agent_left_running(home):
     async with running(home, client_settings()) as agent:
         child = int(await answer(agent, "child"))
         assert os.getsid(child) == child
-        assert await agent.close(MIB)
+        assert await agent.close_with_records(MIB)
         assert not psutil.pid_exists(child)
 
 
@@ -114,7 +114,7 @@ async def test_the_sandbox_hides_the_servers_data_processes_and_other_workspaces
             assert await answer(neighbour, f"read {path}") != "unreadable"
             assert await answer(agent, f"read {path}") == "unreadable"
         assert await answer(agent, f"read {tmp_path}/shown.txt") == "content"
-        assert await agent.close(MIB)
+        assert await agent.close_with_records(MIB)
 
 
 async def test_a_record_that_links_elsewhere_is_not_followed(home):
@@ -122,7 +122,7 @@ async def test_a_record_that_links_elsewhere_is_not_followed(home):
     async with running(home, client_settings()) as agent:
         await answer(agent, f"on-exit symlink {home}/private.jsonl")
         with pytest.raises(Unretainable, match="not a plain file"):
-            await agent.close(MIB)
+            await agent.close_with_records(MIB)
 
 
 def test_a_database_is_collected_with_its_write_ahead_log_and_refused_when_cut(home, tmp_path):

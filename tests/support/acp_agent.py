@@ -28,6 +28,7 @@ steps is answered with "You said: " and its first block.
     on-exit WHAT      once its input closes: crash, linger, truncate, forget, bloat or symlink PATH
 
 SCRIPTED_START makes it start badly: signin, version, crash, silent, no-restore or bad-restore.
+SCRIPTED_CUES is a JSON object of steps for prompts that a test cannot word, by a phrase in them.
 """
 
 import json
@@ -50,12 +51,16 @@ def client_settings(**overrides):
 
 
 def client_toml(name="scripted", **overrides):
+    return table_toml(name, client_settings(**overrides))
+
+
+def table_toml(name, settings):
     def toml(value):
         if isinstance(value, dict):
             return "{" + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + "}"
         return json.dumps(value)
 
-    lines = [f"{key} = {toml(value)}" for key, value in client_settings(**overrides).items()]
+    lines = [f"{key} = {toml(value)}" for key, value in settings.items()]
     return "\n".join([f"[clients.{name}]", *lines, ""])
 
 
@@ -150,7 +155,9 @@ class ScriptedAgent:
         text = self.prompt[0]["text"]
         with self.record.open("a") as record:
             record.write(json.dumps({"prompt": text}) + "\n")
-        lines = [line.partition(" ") for line in text.splitlines()]
+        cues = json.loads(os.environ.get("SCRIPTED_CUES", "{}"))
+        script = next((steps for cue, steps in cues.items() if cue in text), text)
+        lines = [line.partition(" ") for line in script.splitlines()]
         steps = [(getattr(self, "step_" + word.replace("-", "_"), None), rest) for word, _, rest in lines]
         steps = [(step, rest) for step, rest in steps if step] or [(self.chunk, f"You said: {text}")]
         try:

@@ -18,9 +18,9 @@ from inlay.agents.native.turn import Turn
 from inlay.config.settings import Config
 from inlay.core.errors import TurnFailure
 
-INTERRUPT_GRACE_S = 5
 REPEAT_INTERRUPT_S = 1
 EXIT_GRACE_S = 10
+BRIEF_GRACE_S = 0.5
 # Without `notices`, Codex writes its warnings into the answer.
 CAPABILITIES = schema.ClientCapabilities.model_validate({"session": {"notices": {}}})
 
@@ -163,42 +163,44 @@ class NativeAgent:
     async def _pass_on_interrupt(self, turn: Turn) -> None:
         await turn.interrupted.wait()
         with contextlib.suppress(TimeoutError, ConnectionError):
-            async with asyncio.timeout(INTERRUPT_GRACE_S):
+            async with asyncio.timeout(turn.grace_s):
                 while True:
                     # Repeated, because an agent can miss one that arrives before its turn is under way.
                     await self._link.agent.cancel(self._link.session_id)
                     turn.withdraw_questions()
                     await asyncio.sleep(REPEAT_INTERRUPT_S)
         if not self._link.lost.is_set():
-            self.failure = TurnFailure(
-                "interrupt_timeout",
-                f"{self._launch.name} did not stop within {INTERRUPT_GRACE_S} s and was killed.",
-            )
+            late = f" did not stop within {turn.grace_s:g} s and" if turn.grace_s else ""
+            self.failure = TurnFailure("interrupt_timeout", f"{self._launch.name}{late} was killed.")
             await self.kill()
 
-    async def died(self) -> TurnFailure:
+    async def wait_for_failure(self) -> None:
         """Wait, between turns, for the agent to become unusable."""
         await self._link.lost.wait()
         self.failure = self.failure or await self._link.why_lost()
-        return self.failure
 
-    async def close(self, retain_bytes: int | None = None) -> Records | None:
-        """Let the agent exit by itself. With `retain_bytes`, return its records or raise Unretainable."""
+    async def close(self) -> None:
+        """End an agent whose records are not wanted, and so need not be waited for."""
         try:
-            self._process.close_input()
-            status = (
-                None if self.failure or self._link.turn else await self._process.exit_status(EXIT_GRACE_S)
-            )
-            if retain_bytes is None:
-                return None
-            if status != 0:
+            await self._exit(BRIEF_GRACE_S)
+        finally:
+            await self.kill()
+
+    async def close_with_records(self, max_bytes: int) -> Records:
+        """Let the agent exit by itself, and take its records. Raises Unretainable."""
+        try:
+            if (status := await self._exit(EXIT_GRACE_S)) != 0:
                 how = "had to be killed" if status is None else f"exited with status {status}"
                 raise Unretainable("not-cleanly-closed", f"The agent {how}.")
             if not self._can_restore:
                 raise Unretainable("unsupported-history", "The agent can neither resume nor load a session.")
-            return await asyncio.to_thread(self._collect, retain_bytes)
+            return await asyncio.to_thread(self._collect, max_bytes)
         finally:
             await self.kill()
+
+    async def _exit(self, grace_s: float) -> int | None:
+        self._process.close_input()
+        return None if self.failure or self._link.turn else await self._process.exit_status(grace_s)
 
     def _collect(self, max_bytes: int) -> Records:
         launch = self._launch

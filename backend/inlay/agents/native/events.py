@@ -43,7 +43,11 @@ class ToolEnded:
 class PermissionAsked:
     call: ToolStarted
     answer: asyncio.Future[bool | None]
-    """Set it to allow or deny. It is set to None when the turn is interrupted or ends."""
+    """It is set to None when the turn is interrupted or ends first."""
+
+    def decide(self, allowed: bool) -> None:
+        if not self.answer.done():
+            self.answer.set_result(allowed)
 
 
 @dataclass(frozen=True)

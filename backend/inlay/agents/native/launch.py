@@ -163,7 +163,7 @@ class _Preparation:
             paths += filter(None, [client.workspace, *client.credentials.values()])
         if (url := settings.database_url or "").startswith("sqlite"):
             database = url.partition(":///")[2]
-            paths += [Path(database + suffix).absolute() for suffix in ("", "-wal", "-shm")]
+            paths += [Path(database + suffix) for suffix in ("", "-wal", "-shm")]
         return [self.locate(path) for path in paths]
 
 

@@ -14,6 +14,7 @@ from inlay.agents.native.updates import UpdateReader
 from inlay.core.errors import TurnFailure
 from inlay.core.rows import Outcome, Usage
 
+INTERRUPT_GRACE_S = 5
 OUTCOMES: dict[str, Outcome] = {
     "end_turn": "done",
     "max_tokens": "limit",
@@ -30,6 +31,7 @@ class Turn:
 
     def __init__(self, redactor: Redactor) -> None:
         self.interrupted = asyncio.Event()
+        self.grace_s = INTERRUPT_GRACE_S
         self.usage = Usage()
         self._queue: asyncio.Queue[events.Event | TurnFailure] = asyncio.Queue()
         self._reader = UpdateReader(redactor, self._queue.put_nowait)
@@ -48,8 +50,9 @@ class Turn:
     def answer_end(self) -> str:
         return self._reader.answer_end
 
-    def interrupt(self) -> None:
-        """Only a request: the turn still ends in whichever way is true."""
+    def interrupt(self, *, at_once: bool = False) -> None:
+        """Only a request: the turn ends in whichever way is true. An agent that takes too long is killed."""
+        self.grace_s = 0 if at_once else INTERRUPT_GRACE_S
         self.interrupted.set()
 
     def receive(self, update: dict[str, Any]) -> None:

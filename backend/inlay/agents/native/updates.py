@@ -1,6 +1,6 @@
 """Turning one turn's ACP session updates into events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from acp import schema
@@ -10,6 +10,7 @@ from inlay.agents.native import events
 from inlay.agents.native.redaction import Redactor, StreamRedactor
 from inlay.core.text import StreamMender, as_text, mend, mend_value, shorten
 
+NAME_LENGTH = 200
 TOOL_OUTPUT_LENGTH = 256 * 1024
 TEXT_KINDS: dict[str, events.TextKind] = {
     "agent_message_chunk": "assistant",
@@ -58,11 +59,11 @@ class UpdateReader:
                 self._emit(events.Notice(self._clean(text)))
 
     def call_asked_about(self, update: schema.ToolCallUpdate) -> events.ToolStarted:
-        """The call that a permission request names. One that is over, or shown otherwise, is shown anew."""
+        """The call that a permission request names, as now described. One that is over is shown anew."""
         call = self._merge(update)
         if call.ended:
             call.announced, call.ended = None, False
-        return self._announce(call)
+        return replace(self._describe(call), call_id=self._announce(call).call_id)
 
     def finish(self) -> None:
         """Let out what was held back. The last texts stay open, since how the turn ends decides that."""
@@ -135,11 +136,17 @@ class UpdateReader:
 
     def _announce(self, call: _Call) -> events.ToolStarted:
         if call.announced is None:
-            name = self._clean(call.state.title or call.state.name or "Tool")
-            arguments = self._redactor.value(mend_value(_arguments_of(call.state)))
-            call.announced = events.ToolStarted(shorten(name, 200), arguments)
+            call.announced = self._describe(call)
             self._emit(call.announced)
         return call.announced
+
+    def _describe(self, call: _Call) -> events.ToolStarted:
+        title = self._clean(call.state.title or call.state.name or "Tool")
+        arguments = self._redactor.value(mend_value(_arguments_of(call.state)))
+        if len(title) > NAME_LENGTH:
+            # Some agents give a command only as the title, and nobody should approve half of one.
+            arguments = {**arguments, "full_title": title}
+        return events.ToolStarted(shorten(title, NAME_LENGTH), arguments)
 
 
 def _text_of(content: object) -> str:
