@@ -54,7 +54,7 @@ class Transaction:
         self.enqueue = enqueue
         self.now = time.time()
         self.topics: set[str] = set()
-        self.after_commit: list[Callable[[], None]] = []
+        self.after_commit: list[Callable[[], object]] = []
         """Called on the event loop once the commit is durable."""
         self._logs: dict[int, ConversationLog] = {}
 
@@ -86,7 +86,9 @@ class Transaction:
     def upsert(self, table: Table, **values: Any) -> None:
         dialect_insert = sqlite.insert if self.connection.dialect.name == "sqlite" else postgresql.insert
         statement = dialect_insert(table).values(values)
-        self.connection.execute(statement.on_conflict_do_update(list(table.primary_key), set_=values))
+        self.connection.execute(
+            statement.on_conflict_do_update(index_elements=table.primary_key, set_=values)
+        )
 
     def finish(self) -> None:
         for log in self._logs.values():

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Integer, Select, bindparam, column, or_, select, text
+from sqlalchemy import Connection, Executable, Integer, Select, bindparam, column, or_, select, text
 
 from inlay.core.conversations import WINDOW_ROWS, Conversation, PendingTool, Snapshot, State
 from inlay.core.position import OpenCall
@@ -43,7 +43,7 @@ _HEADS = select(conversations).where(_AMONG)
 _REVISIONS = select(conversations.c.key, conversations.c.revision).where(_AMONG)
 
 
-def _open_text_query(wanted: str, field: str) -> Any:
+def _open_text_query(wanted: str, field: str) -> Executable:
     key, seq, start = (field.format(index) for index in range(3))
     # CROSS JOIN makes SQLite look up chunks for each wish, rather than scan them.
     sql = (

@@ -94,15 +94,18 @@ async def _call_model(context: WalkContext, calls: Calls, node: LlmNode) -> tupl
     tools = {model_name_of(name): name for name in context.agent.tools_of(node)}
     request, size = await _request(context, node, model, tools)
     sink = _Reply(log, context.frame.path)
-    reply = None
+
+    # A stopped reply costs tokens too, and some providers report none: the caps need an estimate.
+    def estimate() -> Usage:
+        return Usage(input_tokens=size // BYTES_PER_TOKEN, output_tokens=sink.estimated_tokens)
+
     try:
         reply = await model.complete(request, sink)
-    finally:
-        # A stopped reply costs tokens too, and some providers report none: the caps need an estimate.
-        if usage := reply and reply.usage:
-            log.add_usage(usage)
-        elif reply or sink.estimated_tokens:
-            log.add_usage(Usage(input_tokens=size // BYTES_PER_TOKEN, output_tokens=sink.estimated_tokens))
+    except BaseException:
+        if sink.estimated_tokens:
+            log.add_usage(estimate())
+        raise
+    log.add_usage(reply.usage or estimate())
     sink.end_thought()
     data = {"model": model.name, "usage": reply.usage and reply.usage.model_dump(), "extra": reply.extra}
     sink.answer.close({name: value for name, value in data.items() if value})
