@@ -4,7 +4,6 @@ import { useEffect } from "react";
 import { leaveFor, setView } from "./view.js";
 
 const RETRY = { minReconnectionDelay: 250, maxReconnectionDelay: 2000, minUptime: 2000 };
-const ACTIVITY_PAUSE_MS = 250;
 
 export async function getJson(url) {
   const response = await fetch(url);
@@ -26,19 +25,11 @@ export function listen(path, onMessage, onDrop) {
 /** Keeps the view values `changes`, which grows when the user's history changes, and `offline`. */
 export function Activity() {
   useEffect(() => {
-    let pause, missed;
     const changed = () => {
-      missed = Boolean(pause);
-      if (missed) return;
       setView("offline", false);
       setView("changes", performance.now());
-      pause = setTimeout(() => {
-        pause = null;
-        if (missed) changed();
-      }, ACTIVITY_PAUSE_MS);
     };
     const dropped = () => {
-      missed = false;
       setView("offline", true);
       // A browser does not say why a socket was refused; this finds out whether the sign-in has ended.
       getJson("/api/me").catch(() => {});

@@ -4,6 +4,7 @@ from typing import Any
 
 import reflex as rx
 
+from inlay.core.sessions import SESSION_STATES
 from inlay_ui.browser import one_of, query_param, route_param, set_view, url_part, view, watch
 from inlay_ui.components import kit, manage
 from inlay_ui.components.composer import composer, stop_button
@@ -21,20 +22,15 @@ _LOADED = conversation("id")
 _TITLE = rx.cond(_LOADED, conversation("title") | "Untitled", "")
 _FOREIGN = _LOADED & query_param("agent") & (query_param("agent") != conversation("agent"))
 _READ_ONLY = (_FOREIGN | conversation("invocation_id")).bool()
+_SESSION_KEPT = one_of(conversation("session"), "live", "retained")
+_SESSION_STATE = rx.Var.create(SESSION_STATES)[conversation("session")]
 
 
-def _session_badge() -> Any:
+def _session_badge() -> rx.Component:
     session = conversation("session")
-    lost = f"The agent's session was not kept ({session}). Your next message continues from this transcript."
-    return rx.match(
-        session | "",
-        ("", rx.fragment()),
-        ("live", kit.badge("Session live", tone="accent", title="The agent's process is running.")),
-        (
-            "retained",
-            kit.badge("Session retained", title="Your next message restores the agent's own session."),
-        ),
-        kit.badge("Session not retained", tone="warning", title=lost),
+    label = rx.cond(_SESSION_KEPT, f"Session {session}", "Session not retained")
+    return rx.cond(
+        session, kit.badge(label, tone=rx.cond(_SESSION_KEPT, "", "warning"), title=_SESSION_STATE)
     )
 
 
@@ -92,8 +88,12 @@ def dock() -> rx.Component:
         foreign,
         rx.cond(_READ_ONLY, driven, rx.cond(reason, _closed(reason, stop), composer(conversation_id=_ID))),
     )
+    lost = f"{_SESSION_STATE} Your next message carries on from this transcript."
+    session_note = rx.cond(conversation("session") & ~_SESSION_KEPT & ~_READ_ONLY, kit.notice("info", lost))
     gone = held(lambda now: now.deleted | (now.problem.status == 404))
-    return rx.cond(~gone, rx.el.div(version_note(_ID), entry, small_model_note(_ID), class_name="dock"))
+    return rx.cond(
+        ~gone, rx.el.div(version_note(_ID), session_note, entry, small_model_note(_ID), class_name="dock")
+    )
 
 
 @rx.page("/c/[id]", title=rx.cond(_LOADED, f"{_TITLE} · Inlay", "Inlay"), on_load=Agents.open_conversation)

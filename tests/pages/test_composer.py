@@ -1,0 +1,95 @@
+"""Typing, drafts and sends."""
+
+from playwright.async_api import expect
+
+from tests.pages.driving import answered, button, composer, entry, opened, questions, replies
+from tests.support.person import texts
+
+MIB = 1024 * 1024
+CLIPBOARD = ["clipboard-read", "clipboard-write"]
+
+
+async def paste(page, text):
+    await composer(page).click()
+    await page.evaluate("text => navigator.clipboard.writeText(text)", text)
+    await page.keyboard.press("ControlOrMeta+v")
+
+
+async def test_enter_sends_except_with_shift_or_during_composition(visit, user):
+    page = await visit(user)
+    await composer(page).fill("First line")
+    await page.keyboard.press("Shift+Enter")
+    devtools = await page.context.new_cdp_session(page)
+    await devtools.send("Input.imeSetComposition", {"text": "にほん", "selectionStart": 3, "selectionEnd": 3})
+    await devtools.send(
+        "Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter", "windowsVirtualKeyCode": 13}
+    )
+    await devtools.send("Input.insertText", {"text": "日本"})
+    await page.keyboard.press("Enter")
+
+    snapshot = await user.at_rest(await opened(page))
+    assert texts(snapshot["rows"], "user") == ["First line\n日本"]
+    assert len((await user.history())["items"]) == 1
+    await expect(composer(page)).to_be_focused()
+
+
+async def test_typing_says_nothing_to_the_server_and_survives_a_reload(visit, user):
+    page = await visit(user, f"/c/{await answered(user, 'Hello')}")
+    sent = []
+    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
+    page.on("request", lambda request: sent.append(request.post_data or request.url))
+    await page.reload()
+    await expect(entry(page, "Hello")).to_be_visible()
+    await composer(page).press_sequentially("unsent thought")
+    await page.reload()
+    await expect(composer(page)).to_have_value("unsent thought")
+    assert not [each for each in sent if "unsent" in each]
+
+    await composer(page).press("Enter")
+    await expect(replies(page).last).to_have_text("echo: unsent thought")
+    assert len([each for each in sent if "unsent" in each]) == 1
+    await page.reload()
+    await expect(composer(page)).to_have_value("")
+
+
+async def test_a_send_that_is_repeated_takes_effect_once(visit, user):
+    page = await visit(user)
+    await composer(page).fill("Only once")
+    await composer(page).evaluate("box => { box.form.requestSubmit(); box.form.requestSubmit(); }")
+    await expect(replies(page)).to_have_text("echo: Only once")
+    # Handlers run in order, so by the time this one is answered the repeat has been too.
+    await composer(page).fill("Only once")
+    await composer(page).press("Enter")
+    await expect(questions(page)).to_have_count(2)
+    assert len((await user.history())["items"]) == 1
+
+
+async def test_a_paste_of_the_largest_size_is_sent_whole_without_being_laid_out(visit, user, model):
+    script = model.script("Read it.")
+    text = (f"{script.key} " + "a line of a long log\n" * MIB)[:MIB]
+    page = await visit(user, permissions=CLIPBOARD)
+    await paste(page, text)
+    await expect(page.get_by_text("Pasted text, 1,048,576 characters")).to_be_visible()
+    await expect(composer(page)).to_have_value("")
+    await button(page, "Send").click()
+
+    assert texts((await user.at_rest(await opened(page)))["rows"], "user") == [text]
+    await expect(page.get_by_text("Pasted text")).to_have_count(0)
+    await expect(button(questions(page), "Show all")).to_be_visible()
+    assert len(await questions(page).text_content()) < 5000
+
+
+async def test_a_message_past_the_limit_is_refused_by_name_and_kept(visit, user):
+    page = await visit(user, permissions=CLIPBOARD)
+    await paste(page, "x" * (MIB + 1))
+    await button(page, "Send").click()
+    await expect(page.get_by_role("alert")).to_contain_text("1 MiB")
+    await page.reload()
+    await expect(page.get_by_text("Pasted text, 1,048,577 characters")).to_be_visible()
+
+    await paste(page, "x" * 2 * MIB)
+    await button(page, "Send").click()
+    await expect(page.get_by_role("alert")).to_contain_text("2,500,000 characters")
+    await button(page, "Remove pasted text").click()
+    await expect(button(page, "Send")).to_be_disabled()
+    assert (await user.history())["items"] == []
