@@ -4,13 +4,13 @@ FTS5 deletes by adding a marker, and the words stay in the file until their whol
 the tables small is what lets an erasure be complete at a cost that does not grow with the index.
 """
 
-import json
 from bisect import bisect_right
 from itertools import groupby
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from inlay.core.search_terms import Document, Query
+from inlay.core.text import json_text
 
 SHARD_CHARACTERS = 12_000_000
 """A shard that has indexed this much takes no further conversation."""
@@ -18,6 +18,8 @@ SEQ_BITS = 24
 SEQ_MASK = (1 << SEQ_BITS) - 1
 
 _SHARD_OF = "(SELECT max(first) FROM search_shards WHERE first <= :conversation)"
+# One statement for any number of documents, since each run of one gives up the GIL and must win it back.
+_GIVEN = "CAST(key AS INTEGER), value FROM json_each(?)"
 
 
 def create(connection: Connection) -> None:
@@ -51,7 +53,7 @@ def add(connection: Connection, user_id: int, documents: list[Document]) -> None
             " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
         )
     connection.exec_driver_sql(
-        f"INSERT INTO search_{shard} (rowid, terms) VALUES (?, ?)", _by_rowid(documents)
+        f"INSERT INTO search_{shard} (rowid, terms) SELECT {_GIVEN}", _given(documents)
     )
 
 
@@ -61,14 +63,16 @@ def remove(connection: Connection, documents: list[Document]) -> None:
         {"conversation": documents[0][0]},
     ).scalar_one()
     connection.exec_driver_sql(
-        f"INSERT INTO search_{shard} (search_{shard}, rowid, terms) VALUES ('delete', ?, ?)",
-        _by_rowid(documents),
+        f"INSERT INTO search_{shard} (search_{shard}, rowid, terms) SELECT 'delete', {_GIVEN}",
+        _given(documents),
     )
 
 
-def _by_rowid(documents: list[Document]) -> list[tuple[int, str]]:
-    # FTS5 writes a new segment each time that a rowid goes backward.
-    return sorted((conversation << SEQ_BITS | seq, terms) for conversation, seq, terms in documents)
+def _given(documents: list[Document]) -> tuple[str]:
+    # In order, since FTS5 writes a new segment each time that a rowid goes backward.
+    return (
+        json_text({conversation << SEQ_BITS | seq: terms for conversation, seq, terms in sorted(documents)}),
+    )
 
 
 def purge(connection: Connection) -> None:
@@ -102,4 +106,4 @@ def match(connection: Connection, user_id: int, query: Query, among: list[int] |
 
 
 def is_among(column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
-    return column.in_(select(func.json_each(json.dumps(keys)).table_valued("value")))
+    return column.in_(select(func.json_each(json_text(keys)).table_valued("value")))

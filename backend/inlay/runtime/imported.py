@@ -1,0 +1,30 @@
+"""What a walk may believe of a conversation that came from a file."""
+
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from inlay.agents.graph.schemas import checked_inputs
+from inlay.core.definitions import FrozenAgent
+from inlay.core.errors import Invalid, TurnFailure
+from inlay.store import reading
+from inlay.store.tables import Head, bindings
+
+
+def trusted_scopes(connection: Connection, head: Head, agent: FrozenAgent) -> dict[str, dict[str, Any]]:
+    """The current bindings. An imported one counts only if its user could have given it as an input."""
+    scopes = reading.scopes(connection, head.key)
+    if not head.imported_seq:
+        return scopes
+    own, declared = scopes.get("", {}), agent.definition.inputs
+    imported = select(bindings.c.name).where(
+        bindings.c.conversation == head.key, bindings.c.path == "", bindings.c.seq <= head.imported_seq
+    )
+    claimed = {name: own.pop(name) for name in connection.scalars(imported).all()}
+    given = {name: value for name, value in claimed.items() if name in declared or not declared}
+    try:
+        inputs = checked_inputs({name: each for name, each in declared.items() if name not in own}, given)
+    except Invalid as error:
+        detail = f"This imported conversation cannot go on, so start a new one. {error.detail}"
+        raise TurnFailure(error.code, detail) from None
+    return {**scopes, "": inputs | own}

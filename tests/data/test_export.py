@@ -1,0 +1,107 @@
+import io
+import json
+import zipfile
+
+from markdown_it import MarkdownIt
+
+from tests.data.samples import imported, newest, seeded
+from tests.support.model_server import Call, Gate
+from tests.support.person import refusal
+from tests.support.server import unique
+
+
+async def exported(person, path="/api/export", **params):
+    response = await person.request("GET", path, params=params)
+    assert response.status_code == 200, response.text
+    return response
+
+
+async def test_json_imports_again_with_nothing_lost(server, member, model):
+    helper, kitchen = unique("helper"), unique("kitchen")
+    server.publish(
+        json.dumps({"id": helper, "entry": "a", "nodes": {"a": {"type": "llm", "output": "idea"}}})
+    )
+    nodes = {
+        "cook": {"type": "llm", "tools": ["pantry"], "output": "recipe", "next": "help"},
+        "help": {"type": "subagent", "agent": helper, "promote": {"side": "idea"}, "next": "wait"},
+        "wait": {"type": "user_turn", "next": "cook"},
+    }
+    tools = {"pantry": {"description": "Stock", "parameters": {"type": "object"}}}
+    server.publish(json.dumps({"id": kitchen, "entry": "cook", "nodes": nodes, "client_tools": tools}))
+    script = model.script([Call("pantry", {"item": "eggs"})], "Omelette \x00 卵 😀")
+    origin = await member.start(script.key, kitchen, inputs={"big": 2**70, "ratio": 0.1})
+    [call] = (await member.at_rest(origin))["pending_tools"]
+    await member.do(origin, "tool-results", {"call_id": call["call_id"], "output": {"eggs": 2}})
+    before = await member.at_rest(origin)
+    await member.at_rest((await member.do(origin, "fork", {"seq": 3, "text": "Other"}))["id"])
+    await member.ok(
+        "PATCH", f"/api/conversations/{origin}", {"title": "Eggs", "pinned": True, "archived": True}
+    )
+    await seeded(member, *(f"line {number}" for number in range(1100)))
+    file, other = (await exported(member)).content, server.person()
+
+    assert await imported(member, file) == (0, 3, 0)
+    assert await imported(other, file) == (3, 0, 0)
+    again = (await exported(other)).text
+    pairs = list(zip(json.loads(file)["conversations"], json.loads(again)["conversations"], strict=True))
+    for old, new in pairs:
+        again = again.replace(new["id"], old["id"])
+    assert json.loads(again) == json.loads(file)
+    after = await other.snapshot(pairs[0][1]["id"])
+    assert before["bindings"]["big"] == 2**70 and before["subagent_outputs"]
+    assert {**after, "conversation": None} == {**before, "conversation": None}
+
+
+async def test_a_running_reply_is_exported_as_far_as_it_has_come(server, member, model):
+    gate = Gate()
+    conversation = await member.start(model.script(["So far", gate, " and on."]).key)
+    async with member.events(conversation) as stream:
+        await stream.until_shown("So far")
+    file, other = (
+        (await exported(member, f"/api/conversations/{conversation}/export")).content,
+        server.person(),
+    )
+    gate.release()
+    await imported(other, file)
+    copy = await newest(other)
+    assert (copy["rows"][-1]["text"], copy["rows"][-1]["state"]) == ("So far", "interrupted")
+    assert copy["conversation"]["status"] == "cancelled"
+
+
+async def test_markdown_and_its_file_name_keep_text_as_text(member):
+    title = '../<img src=x> "ü"\r\nSet-Cookie: a'
+    conversation = await seeded(
+        member, "<script>go()</script>", "**Soup**\n\n![](//x)\n\n```py", "Next", title=title
+    )
+    response = await exported(member, f"/api/conversations/{conversation}/export", format="markdown")
+    page = MarkdownIt("commonmark").render(response.text)
+    assert "<img" not in page and "<script" not in page
+    assert (
+        "<strong>Soup</strong>" in page and "&lt;script&gt;go()" in page and page.count("<h2>User</h2>") == 2
+    )
+    assert "set-cookie" not in response.headers
+    assert f'-img-src-x-_-Set-Cookie-a-{conversation[:8]}.md"' in response.headers["content-disposition"]
+
+    archive = zipfile.ZipFile(io.BytesIO((await exported(member, format="markdown")).content))
+    [name] = archive.namelist()
+    assert "/" not in name and archive.read(name) == response.content
+
+
+async def test_an_export_holds_only_what_its_caller_may_read(server, member):
+    kept, gone = await seeded(member, "kept"), await seeded(member, "gone")
+    await member.ok("DELETE", f"/api/conversations/{gone}")
+    other, path = server.person(), f"/api/conversations/{kept}/export"
+    assert [each["id"] for each in (await exported(member)).json()["conversations"]] == [kept]
+    assert (await exported(other)).json()["conversations"] == []
+    assert (await exported(member, agent="another")).json()["conversations"] == []
+    assert refusal(await other.request("GET", path)) == (404, "not_found")
+    assert refusal(await member.request("GET", f"/api/conversations/{gone}/export")) == (404, "not_found")
+    assert refusal(await member.request("GET", path, params={"agent": "another"})) == (409, "foreign_agent")
+    await exported(member, path, agent="another", allow_foreign_agent=True)
+
+
+async def test_the_command_exports_what_the_api_does_to_a_private_file(server, member, tmp_path):
+    await seeded(member, "Soupe à l'oignon")
+    server.cli("export", "--user", member.name, "-o", tmp_path / "all.json")
+    assert (tmp_path / "all.json").read_bytes() == (await exported(member)).content
+    assert (tmp_path / "all.json").stat().st_mode & 0o077 == 0

@@ -1,0 +1,216 @@
+import io
+import json
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inlay.config.settings import Settings
+from inlay.core.errors import TooLarge
+from inlay.core.text import mend
+from inlay.core.transfer import BadFile
+from inlay.service.transfer import records
+from inlay.service.transfer.files import ImportFile
+from tests.data.samples import (
+    START,
+    chatgpt,
+    encoded,
+    gpt_message,
+    inlay,
+    messages,
+    open_webui,
+    read,
+    said,
+    zipped,
+)
+
+PAIR = messages("Soup?", "Leek.")
+ROWS = [("user", "Soup?"), ("assistant", "Leek.")]
+
+
+def lines(*values):
+    return b"\r\n".join(map(encoded, values))
+
+
+def test_chatgpt_gives_the_branch_on_show_and_its_dates():
+    conversation = chatgpt("Dinner", "Soup?", "Leek.", is_archived=True)
+    conversation["mapping"]["other"] = {"message": gpt_message("assistant", "Onion."), "parent": "m0"}
+    conversation["mapping"]["m0"]["children"].append("other")
+    [transcript] = read([conversation])
+    assert said(transcript) == ROWS
+    assert (transcript.title, transcript.archived, transcript.last_at) == ("Dinner", True, START + 60.5)
+
+
+def test_chatgpt_keeps_reasoning_tools_and_sources_and_leaves_out_what_it_hid():
+    cite, place = "\ue200cite\ue202turn0search1\ue201", '\ue200entity\ue202["city","Lyon",0]\ue201'
+    sources = [
+        {"matched_text": cite, "alt": "([Recipes](https://example.org))"},
+        {"matched_text": " ", "alt": ""},
+    ]
+    picture = {"content_type": "image_asset_pointer", "asset_pointer": "sediment://file_1"}
+    [transcript] = read(
+        chatgpt(
+            "Dinner",
+            gpt_message("system", ""),
+            gpt_message("user", "My profile", is_visually_hidden_from_conversation=True),
+            gpt_message("user", {"content_type": "multimodal_text", "parts": [picture, "What is this?"]}),
+            gpt_message("assistant", {"content_type": "thoughts", "thoughts": [{"content": "A soup."}]}),
+            gpt_message("assistant", {"content_type": "reasoning_recap", "content": "Thought for 2s"}),
+            gpt_message("assistant", {"content_type": "code", "text": "print(2)"}, recipient="python"),
+            gpt_message("tool", {"content_type": "execution_output", "text": "2"}, name="python"),
+            gpt_message("assistant", f"Soup from {place} {cite}", content_references=sources),
+        )
+    )
+    assert said(transcript) == [
+        ("user", "[image]\nWhat is this?"),
+        ("reasoning", "A soup."),
+        ("tool_call", ""),
+        ("tool_result", "2"),
+        ("assistant", "Soup from Lyon ([Recipes](https://example.org))"),
+    ]
+    call, result = list(transcript.rows)[2:4]
+    assert call.data["arguments"] == {"input": "print(2)"} and call.data["call_id"] == result.data["call_id"]
+
+
+def test_a_chatgpt_zip_is_read_in_all_of_its_parts_and_no_other_file():
+    archive = {
+        "export/conversations-001.json": [chatgpt("Second", "b")],
+        "export/conversations-000.json": [chatgpt("First", "a")],
+        "export/shared_conversations.json": [{"id": "x"}],
+        "__MACOSX/export/._conversations-000.json": b"\x00\x05",
+    }
+    assert [each.title for each in read(zipped(archive))] == ["First", "Second"]
+
+
+def test_open_webui_gives_the_branch_on_show_with_or_without_its_envelope():
+    entry = open_webui("Dinner", "Soup?", "Leek.", pinned=True)
+    entry["chat"]["history"]["messages"]["other"] = {
+        "parentId": "m0",
+        "role": "assistant",
+        "content": "Onion.",
+    }
+    enveloped, bare, flat = read(
+        [entry, {**entry["chat"], "timestamp": START * 1000}, {"chat": {"messages": PAIR}}]
+    )
+    assert said(enveloped) == said(bare) == said(flat) == ROWS
+    assert enveloped.pinned and enveloped.created_at == bare.created_at
+
+
+def test_open_webui_replies_are_the_same_in_the_old_and_the_new_layout():
+    old = (
+        '<details type="reasoning" done="true">\n<summary>Thought</summary>\n&gt; Check stock.\n</details>\n'
+        '<details type="tool_calls" name="pantry" arguments="{&quot;item&quot;: 1}" result="two">\n'
+        "<summary>Tool Executed</summary>\n</details>\nLeek."
+    )
+    new = [
+        {"type": "reasoning", "summary": [], "content": [{"type": "output_text", "text": "Check stock."}]},
+        {"type": "function_call", "call_id": "c", "name": "pantry", "arguments": '{"item": 1}'},
+        {"type": "function_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "two"}]},
+        {"type": "message", "content": [{"type": "output_text", "text": "Leek."}]},
+    ]
+    first, second = read(
+        [open_webui("a", "Soup?", old), open_webui("b", "Soup?", {"content": "", "output": new})]
+    )
+    assert list(first.rows) == list(second.rows)
+    assert [text for _, text in said(first)] == ["Soup?", "Check stock.", "", "two", "Leek."]
+
+
+@pytest.mark.parametrize(
+    ("file", "count"),
+    [
+        (PAIR, 1),
+        ({"messages": PAIR}, 1),
+        ([PAIR, PAIR], 2),
+        ({"conversations": [{"messages": PAIR}] * 2}, 2),
+        (lines(*PAIR), 1),
+        (lines(PAIR, PAIR), 2),
+        (lines({"messages": PAIR}, {"messages": PAIR}), 2),
+        (b"\xef\xbb\xbf" + json.dumps(PAIR, indent=2).encode(), 1),
+        (zipped({"chats.json": PAIR}), 1),
+        ([{"role": "User", "content": [{"type": "text", "text": "Soup?"}]}, PAIR[1]], 1),
+    ],
+)
+def test_message_lists_read_the_same_however_they_are_laid_out(file, count):
+    assert [said(each) for each in read(file)] == [ROWS] * count
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from(["\ud83d", "\ude00", "\\", "u", "d83d", "\x00", "é", '"', "😀"])).map("".join)
+)
+def test_valid_text_is_kept_and_lone_surrogates_are_replaced_wherever_the_file_is_cut(text):
+    padding = "x" * (records.CHUNK - 40)
+    [transcript] = read(messages(padding + text * 8))
+    assert said(transcript) == [("user", padding + mend(text * 8))]
+
+
+def looped():
+    conversation = chatgpt("Loop", "a", "b")
+    conversation["mapping"]["m0"]["parent"] = "m1"
+    return conversation
+
+
+CALL = {"call_id": "c", "name": "pantry", "by": "model", "arguments": {}}
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (looped(), "'m1' is its own ancestor"),
+        (chatgpt("Lost", "a", current_node="gone"), "'gone' that is not in the file"),
+        (chatgpt("Late", "a", create_time="soon"), "create_time"),
+        ({"title": "Nothing"}, "no `mapping`"),
+        (7, "no `mapping`"),
+        ({"messages": "hello"}, "messages: give a list"),
+        ({"messages": [PAIR[0], {"content": "b"}]}, "Message 2: role: Field required"),
+        ({"messages": [{"role": "user", "text": "b"}]}, "Message 1: content: Field required"),
+        ({"messages": [{"role": "narrator", "content": "b"}]}, "'narrator' is none of"),
+        ({"messages": messages("é" * 600_000)}, "limit of 1 MiB"),
+        (*inlay(("node", "", {"node": 3, "type": "llm"}))["conversations"], "Row 1: data: node"),
+        (*inlay(("turn", "", {"type": "result"}))["conversations"], "Row 1: data: status"),
+        (*inlay(("tool_result", "", {**CALL, "status": "ok"}))["conversations"], "result of no call"),
+        (*inlay(("tool_call", "", CALL), ("user", "a", {}))["conversations"], "has no result"),
+    ],
+)
+def test_a_bad_conversation_is_named_with_its_cause_and_spares_its_neighbours(bad, cause):
+    before, failure, after = read([{"messages": PAIR}, bad, {"messages": PAIR}])
+    assert said(before) == said(after) == ROWS
+    assert failure.position == 2 and cause in failure.detail
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        (b"", "empty"),
+        (encoded(PAIR)[:-9], "ends in the middle"),
+        (b'[{"role": "user", "content": "a",}]', "not valid JSON near"),
+        (b"<html>", "not valid JSON"),
+        (json.dumps(PAIR).encode("utf-16"), "not UTF-8"),
+        (b'{"mapping": ' + b"[" * 5000, "deep"),
+        (zipped({"conversations.json": PAIR})[:-30], "damaged or incomplete"),
+        (zipped({"chat.html": b"<html>"}), "no conversations.json"),
+        ({"inlay_export": 2, "conversations": []}, "newer Inlay"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(file, cause):
+    with pytest.raises(BadFile, match=cause):
+        read(file)
+
+
+def test_a_zip_that_unpacks_past_the_limit_is_refused_unread():
+    with pytest.raises(TooLarge, match="1 MiB"):
+        read(zipped({"conversations.json": b"?" * (2**20 + 1)}), unpacked_bytes=2**20)
+
+
+@pytest.mark.parametrize("in_one", [True, False])
+def test_reading_holds_far_less_than_the_file(in_one):
+    many = messages(*["word " * 1000] * 4000)
+    file = io.BytesIO(encoded({"messages": many} if in_one else [[each] for each in many]))
+    tracemalloc.start()
+    try:
+        count = sum(each.messages for each in ImportFile(file, Settings(), None).transcripts())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert count == 4000 and peak < len(file.getvalue()) / 5

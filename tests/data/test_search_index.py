@@ -1,0 +1,100 @@
+"""The index itself, with shards so small that a few conversations fill many."""
+
+import random
+
+import pytest
+from sqlalchemy import true
+
+from inlay.config.settings import Config
+from inlay.store import erasure, search, search_sqlite
+from inlay.store.store import open_store
+from inlay.store.tables import conversations
+from tests.support.databases import fresh_database
+
+
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    monkeypatch.setattr(search_sqlite, "SHARD_CHARACTERS", 500)
+
+
+async def create(store, *texts, user_id=1, **fields):
+    def work(transaction):
+        log = transaction.create(user_id, "assistant", 1, **fields)
+        for text in texts:
+            log.append("user", text)
+        return log.head.key
+
+    return await store.write(work)
+
+
+async def delete(store, key):
+    await store.change(key, erasure.hide)
+    await erasure.erase(store, key)
+
+
+async def found(store, query, limit=100, offset=0, narrow=conversations.c.visibility == "shown"):
+    hits = await store.read(lambda connection: search.find(connection, 1, query, narrow, limit, offset))
+    return [(key, hit.seq) for key, hit in hits]
+
+
+async def test_every_page_agrees_with_a_plain_scan_for_rare_and_common_words(database, tmp_path):
+    chance = random.Random(1)
+    shares = {"common": 0.8, "usual": 0.1, "scarce": 0.01}
+
+    def text():
+        return " ".join(["filler", *(word for word, share in shares.items() if chance.random() < share)])
+
+    with fresh_database(database) as url:
+        (tmp_path / "inlay.toml").write_text(f'database_url = "{url}"' if url else "")
+        async with open_store(Config(tmp_path)) as store:
+            held = {}
+            for number in range(200):
+                texts, at, user_id = [text(), text()], chance.randrange(100), 1 + (number % 5 == 0)
+                key = await create(store, *texts, user_id=user_id, updated_at=at, archived=number % 3 == 0)
+                held |= {key: (at, texts)} if user_id == 1 else {}
+            for key in chance.sample(sorted(held), 40):
+                held[key][1].append(text())
+                await store.change(key, lambda log, key=key: log.append("user", held[key][1][-1]))
+            for key in chance.sample(sorted(held), 5):
+                await delete(store, key)
+                del held[key]
+
+            for query in ("common", "usual", "scarce", "usual comm", "absent"):
+                expected = [
+                    (key, max(seqs))
+                    for key in sorted(held, key=lambda key: (held[key][0], key), reverse=True)
+                    if (
+                        seqs := [
+                            n
+                            for n, said in enumerate(held[key][1], 1)
+                            if all(w in said for w in query.split())
+                        ]
+                    )
+                ]
+                for limit, offset in [(1, 0), (2, 0), (3, 2), (500, 0)]:
+                    assert await found(store, query, limit, offset) == expected[offset : offset + limit]
+
+
+async def test_erased_words_leave_the_files_and_other_shards_are_not_rewritten(tmp_path):
+    def files():
+        return b"".join(each.read_bytes() for each in tmp_path.glob("inlay.db*"))
+
+    def first_shard(connection):
+        return connection.exec_driver_sql("SELECT * FROM search_1_data").all()
+
+    async with open_store(Config(tmp_path)) as store:
+        for number in range(30):
+            await create(store, f"ordinary words number {number} " * 3)
+        key = await create(store, "QUETZALCOATLUS", "鱻龘", title="XYLOPHONIST")
+        neighbour = await create(store, "neighbour")
+        await store.change(key, lambda log: log.rename("ZUGZWANGED"))
+        # In lower case and short of their first letters, these can come only from the index.
+        traces = [b"etzalcoatlus", b"lophonist", b"gzwanged", "鱻龘".encode()]
+        assert all(trace in files() for trace in traces)
+        untouched = await store.read(first_shard)
+
+        await delete(store, key)
+        assert not any(trace in files() for trace in traces)
+        assert await store.read(first_shard) == untouched
+        assert await found(store, "quetzalcoatlus", narrow=true()) == []
+        assert await found(store, "neighbour") == [(neighbour, 1)]
