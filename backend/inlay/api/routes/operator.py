@@ -1,0 +1,113 @@
+"""The operator's view of everyone's turns and conversations."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response, WebSocket
+
+from inlay.api.parameters import AgentName, Called, Cursor, Identifier, Limit, Seq, Windowed
+from inlay.api.responses import JsonResponse
+from inlay.api.streams import EventStream, stream_to_socket
+from inlay.core.console import (
+    STALLED_AFTER_S,
+    AuditTrail,
+    FailureList,
+    InvocationList,
+    LiveOrder,
+    LiveState,
+    LiveTurns,
+    SessionList,
+    Stopped,
+    UsageReport,
+    WaitingList,
+)
+from inlay.core.conversations import Conversation, Snapshot
+from inlay.core.requests import Cancel
+from inlay.service import console, live, turns, usage
+
+router = APIRouter(prefix="/api/operator", tags=["operator"])
+ONE = "/conversations/{conversation_id}"
+
+
+@router.get("/turns", response_model=LiveTurns)
+async def list_live_turns(
+    called: Called,
+    user: str | None = None,
+    agent: AgentName = None,
+    state: LiveState | None = None,
+    sort: LiveOrder = "state",
+    descending: bool = False,
+    limit: Annotated[int | None, Query(ge=0)] = None,
+    stalled_after_s: Annotated[float, Query(gt=0)] = STALLED_AFTER_S,
+) -> Response:
+    """Every running turn. By default the stalled come first, then the stopping, then the oldest."""
+    view = live.View(user, agent, state, sort, descending, limit, stalled_after_s)
+    return JsonResponse(await live.list_turns(called.resources, called.caller, view))
+
+
+@router.post(f"{ONE}/cancel", status_code=202)
+async def stop_anyones_turn(called: Called, conversation_id: str, body: Cancel | None = None) -> Conversation:
+    turn = body.turn if body else None
+    return await turns.cancel_as_operator(called.resources, called.caller, conversation_id, turn)
+
+
+@router.post("/agents/{agent_id}/cancel", status_code=202)
+async def stop_turns_of_agent(called: Called, agent_id: Identifier) -> Stopped:
+    return await live.stop_agent(called.resources, called.caller, agent_id)
+
+
+@router.get(ONE, response_model=Snapshot)
+async def read_anyones_conversation(called: Called, conversation_id: str, window: Windowed) -> Response:
+    """Audited, as are the events."""
+    return JsonResponse(await console.snapshot(called.resources, called.caller, conversation_id, window))
+
+
+@router.get(f"{ONE}/events", response_class=EventStream)
+async def follow_anyones_events(called: Called, conversation_id: str, cursor: Cursor) -> Response:
+    key = await console.open_transcript(called.resources, called.caller, conversation_id, "watch")
+    return EventStream(called, key, cursor)
+
+
+@router.websocket(f"{ONE}/socket")
+async def follow_anyones_socket(
+    socket: WebSocket, called: Called, conversation_id: str, cursor: Cursor
+) -> None:
+    key = console.open_transcript(called.resources, called.caller, conversation_id, "watch")
+    await stream_to_socket(called, socket, key, cursor)
+
+
+@router.get("/waiting")
+async def list_waiting(called: Called, limit: Limit = 100) -> WaitingList:
+    return await console.waiting(called.resources, called.caller, limit)
+
+
+@router.get("/failures")
+async def list_failures(called: Called, limit: Limit = 100) -> FailureList:
+    return await console.failures(called.resources, called.caller, limit)
+
+
+@router.get("/usage")
+async def report_usage(
+    called: Called, span: usage.Span = "day", agent: AgentName = None, user: str | None = None
+) -> UsageReport:
+    return await usage.report(called.resources, called.caller, span, agent, user)
+
+
+@router.get("/invocations")
+async def list_open_invocations(called: Called, limit: Limit = 100) -> InvocationList:
+    return await console.open_invocations(called.resources, called.caller, limit)
+
+
+@router.get("/sessions")
+async def list_retained_sessions(called: Called, limit: Limit = 100) -> SessionList:
+    return await console.retained_sessions(called.resources, called.caller, limit)
+
+
+@router.delete("/sessions/{reference}", status_code=204, response_class=Response)
+async def revoke_retained_session(called: Called, reference: Identifier) -> None:
+    await console.revoke_session(called.resources, called.caller, reference)
+
+
+@router.get("/audit")
+async def read_audit_trail(called: Called, before: Seq = None, limit: Limit = 100) -> AuditTrail:
+    """Newest first. `before` is an entry's id."""
+    return await console.audit_trail(called.resources, called.caller, before, limit)

@@ -1,0 +1,44 @@
+"""Users and their API tokens, as clients see them."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+MIN_PASSWORD = 8
+MAX_PASSWORD = 1024
+MAX_LABEL = 100
+
+
+class Account(BaseModel):
+    name: str
+    operator: bool
+    disabled: bool
+    has_password: bool
+    single_sign_on: bool
+    created_at: datetime
+
+
+class AccountList(BaseModel):
+    items: list[Account]
+
+
+class Token(BaseModel):
+    id: str
+    user: str
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class TokenList(BaseModel):
+    items: list[Token]
+
+
+class NewToken(BaseModel):
+    id: str
+    secret: str
+    """Only its hash is kept, so it is never shown again."""
+
+
+class SignInLink(BaseModel):
+    url: str
