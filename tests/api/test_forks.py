@@ -1,0 +1,92 @@
+from tests.support.agents import Tally, llm, publish, said, tool, user_turn
+from tests.support.model_server import Call, Gate
+from tests.support.person import of_kind, refusal, texts
+
+
+async def forked(member, conversation, **body):
+    return await member.at_rest((await member.do(conversation, "fork", body))["id"])
+
+
+async def test_an_edit_goes_on_from_that_turns_place_and_outlives_its_origin(server, member, model, tmp_path):
+    tally = Tally(tmp_path)
+    nodes = {
+        "setup": tool(tally, output="ready", next="say"),
+        "say": llm(output="last", next="wait"),
+        "wait": user_turn("say"),
+    }
+    conversation = await member.start("one", publish(server, nodes), inputs={"city": "Oslo"})
+    await member.at_rest(conversation)
+    await member.chat(conversation, "two")
+    origin = await member.chat(conversation, "three")
+    script, seq = model.script("new"), of_kind(origin, "user")[1]["seq"]
+    fork = await forked(member, conversation, seq=seq, text=script.key)
+    assert said(script.requests[0]) == [("user", "one"), ("assistant", "echo: one"), ("user", script.key)]
+    assert fork["rows"][: seq - 1] == origin["rows"][: seq - 1]
+    assert (fork["bindings"], tally.runs) == ({"city": "Oslo", "ready": {"runs": 1}, "last": "new"}, 1)
+    assert (fork["conversation"]["origin"], fork["conversation"]["turn"]) == (
+        {"conversation_id": conversation, "seq": seq},
+        1,
+    )
+    assert await member.snapshot(conversation) == origin
+    await member.ok("DELETE", f"/api/conversations/{conversation}")
+    assert texts((await member.chat(fork["conversation"]["id"], "on"))["rows"], "user") == [
+        "one",
+        script.key,
+        "on",
+    ]
+
+
+async def test_regenerating_asks_the_model_again_but_runs_no_settled_tool(server, member, model, tmp_path):
+    before, called = Tally(tmp_path), Tally(tmp_path)
+    script = model.script([Call("act", called.arguments)], "First.", "Second.", in_system=True)
+    child = publish(server, {"say": llm(script, prompt="Act.", tools=["act"], output="said")})
+    call = {"type": "subagent", "agent": child, "promote": {"answer": "said"}, "next": "wait"}
+    conversation = await member.start(
+        "go", publish(server, {"setup": tool(before, next="call"), "call": call, "wait": user_turn("call")})
+    )
+    [reply] = of_kind(await member.at_rest(conversation), "assistant")
+    fork = await forked(member, conversation, seq=reply["seq"])
+    assert (texts(fork["rows"], "assistant"), fork["bindings"]) == (["Second."], {"answer": "Second."})
+    assert (before.runs, called.runs, len(of_kind(fork, "turn"))) == (1, 1, 1)
+    assert script.requests[2].messages == script.requests[1].messages
+
+
+async def test_a_reply_that_led_to_an_effect_is_not_regenerated(server, member, tmp_path):
+    tally = Tally(tmp_path)
+    conversation = await member.start("go", publish(server, {"say": llm(next="act"), "act": tool(tally)}))
+    [reply] = of_kind(await member.at_rest(conversation), "assistant")
+    response = await member.post(conversation, "fork", {"seq": reply["seq"]})
+    assert (refusal(response), "act" in response.json()["detail"], tally.runs) == (
+        (422, "cannot_fork"),
+        True,
+        1,
+    )
+    assert refusal(await member.post(conversation, "fork", {"seq": reply["seq"], "text": "x"})) == (
+        422,
+        "cannot_fork",
+    )
+    assert refusal(await member.post(conversation, "fork", {"seq": 99})) == (422, "invalid_input")
+    assert len((await member.history())["items"]) == 1
+
+
+async def test_a_running_conversation_can_be_forked_and_runs_on(member, model):
+    gate = Gate()
+    conversation = await member.start(model.script(["Slow", gate, " one."], "Quick one.").key)
+    async with member.events(conversation) as stream:
+        await stream.until_shown("Slow")
+    assert texts((await forked(member, conversation, seq=3))["rows"], "assistant") == ["Quick one."]
+    gate.release()
+    assert texts((await member.at_rest(conversation))["rows"], "assistant") == ["Slow one."]
+
+
+async def test_a_long_imported_conversation_forks_once_for_one_key(member):
+    messages = [{"role": ("user", "assistant")[index % 2], "content": f"m{index}"} for index in range(1200)]
+    conversation = (
+        await member.ok("POST", "/api/conversations/import", {"agent": "assistant", "messages": messages})
+    )["id"]
+    forks = [
+        await member.do(conversation, "fork", {"seq": 1200}, headers={"Idempotency-Key": "k"})
+        for _ in range(2)
+    ]
+    assert forks[0]["id"] == forks[1]["id"]
+    assert texts((await member.at_rest(forks[0]["id"]))["rows"], "assistant")[-2:] == ["m1197", "echo: m1198"]
