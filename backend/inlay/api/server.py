@@ -4,10 +4,11 @@ import asyncio
 import gc
 import socket
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import Any, cast
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from inlay.api.app import create_api
 from inlay.api.front import Front
@@ -18,7 +19,6 @@ from inlay.runtime.shutdown import Shutdown
 from inlay.service.access import Access
 
 BACKLOG = 2048
-UNACKNOWLEDGED_MS = 30_000
 KEEP_ALIVE_S = 75
 """Longer than clients and proxies keep an idle connection, so that they never reuse one as it closes."""
 
@@ -26,21 +26,29 @@ KEEP_ALIVE_S = 75
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         raise Conflict(
             f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port."
         ) from None
-    # Closing a stalled reader's connection waits for it to read; this lets the kernel drop it.
-    with suppress(AttributeError):
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNACKNOWLEDGED_MS)
-    return listener
 
 
 def address_of(listener: socket.socket) -> str:
     bound, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, str(bound))
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _with_abort(app: ASGIApp) -> ASGIApp:
+    """ASGI can only close a connection politely, which waits for a reader that has stopped reading."""
+
+    async def abortable(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            # uvicorn's `send` is a method of the object that holds the connection's transport.
+            scope["abort"] = cast(Any, send).__self__.transport.abort
+        await app(scope, receive, send)
+
+    return abortable
 
 
 class _Server(uvicorn.Server):
@@ -73,7 +81,7 @@ async def serve(
     api = create_api(resources, access)
     pages = create_pages(api) if create_pages else None
     config = uvicorn.Config(
-        Front(resources.config, access, api, pages, host),
+        _with_abort(Front(resources.config, access, api, pages, host)),
         lifespan="on" if pages else "off",
         log_config=None,
         # URLs hold sign-in links and searches.

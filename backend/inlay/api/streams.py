@@ -5,7 +5,6 @@ Browsers allow only six HTTP/1.1 connections to a host, so pages use the WebSock
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 from pydantic_core import to_json
@@ -42,7 +41,7 @@ async def _relay(
                     return
 
 
-async def until_hung_up(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
+async def until_hung_up(scope: Scope, receive: Receive, work: Coroutine[Any, Any, None]) -> None:
     """Do the work unless the client leaves first, or stops reading."""
 
     async def hung_up() -> None:
@@ -52,8 +51,12 @@ async def until_hung_up(receive: Receive, work: Coroutine[Any, Any, None]) -> No
     tasks = [asyncio.create_task(work), asyncio.create_task(hung_up())]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        with suppress(TimeoutError, WebSocketDisconnect, OSError):
-            await asyncio.gather(*done)
+        await asyncio.gather(*done)
+    except TimeoutError:
+        scope["abort"]()
+        await tasks[1]
+    except (WebSocketDisconnect, OSError):
+        pass
     finally:
         for task in tasks:
             task.cancel()
@@ -85,7 +88,7 @@ class EventStream(Response):
                 await send({"type": "http.response.body"})
 
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        await until_hung_up(receive, stream())
+        await until_hung_up(scope, receive, stream())
 
 
 async def stream_to_socket(
@@ -111,4 +114,4 @@ async def stream_to_socket(
         await socket.close()
 
     await socket.accept()
-    await until_hung_up(socket.receive, stream())
+    await until_hung_up(socket.scope, socket.receive, stream())

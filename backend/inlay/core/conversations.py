@@ -41,6 +41,8 @@ class Conversation(BaseModel):
     unseen: bool = False
     """A turn has ended or parked since the owner last marked the conversation seen."""
     stopping: bool = False
+    waiting: bool = False
+    """A tool call waits for an answer or an approval."""
     activity: str | None = None
     """What the running turn is busy with besides writing, such as a tool or a download."""
     origin: Origin | None = None

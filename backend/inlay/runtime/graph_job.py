@@ -8,6 +8,7 @@ from inlay.agents.graph.calls import Parked
 from inlay.agents.graph.context import WalkContext
 from inlay.agents.graph.walk import Walk
 from inlay.core.turns import Ending
+from inlay.runtime.imported import trusted_scopes
 from inlay.runtime.job import Job, failure_of
 from inlay.store import reading
 from inlay.store.turn_log import TurnLog
@@ -46,6 +47,7 @@ async def _walk(job: Job, log: TurnLog) -> Ending | None:
     resources, head = job.resources, job.head.model_copy()
 
     def load(connection: Connection) -> WalkContext:
+        root = resources.catalog.version(connection, head.agent, head.version)
         return WalkContext(
             store=resources.store,
             models=resources.models,
@@ -53,10 +55,10 @@ async def _walk(job: Job, log: TurnLog) -> Ending | None:
             limits=resources.limits,
             log=log,
             head=head,
-            root=resources.catalog.version(connection, head.agent, head.version),
+            root=root,
             user=reading.user_name(connection, head.user_id),
             message=reading.row_text(connection, head.key, head.position.get("message_seq", 0)),
-            scopes=reading.scopes(connection, head.key),
+            scopes=trusted_scopes(connection, head, root),
         )
 
     try:

@@ -10,11 +10,11 @@ from sqlalchemy import ColumnElement, delete, select
 
 from inlay.runtime import flows
 from inlay.runtime.resources import Resources
-from inlay.store import erasure
+from inlay.store import erasure, sessions
 from inlay.store.database import StorageUnavailable
 from inlay.store.log import ConversationLog
 from inlay.store.store import Store
-from inlay.store.tables import Head, conversations, credentials, retained_sessions
+from inlay.store.tables import Head, conversations, credentials
 
 logger = logging.getLogger(__name__)
 DEADLINES_EVERY_S = 0.5
@@ -60,16 +60,9 @@ async def _sweep(resources: Resources) -> None:
 
 
 async def _drop_expired(store: Store, now: float) -> None:
-    sessions = delete(retained_sessions).where(
-        retained_sessions.c.expires_at <= now, ~retained_sessions.c.claimed
-    )
     secrets = delete(credentials).where(credentials.c.expires_at <= now)
     await store.write(lambda transaction: transaction.connection.execute(secrets))
-    dropped = await store.write(
-        lambda transaction: transaction.connection.execute(sessions).rowcount, slow=True
-    )
-    if dropped and store.database.is_sqlite:
-        await erasure.scrub(store)
+    await sessions.drop(store, sessions.expired(now), "expired")
 
 
 async def _erase_older(store: Store, visibility: str, moment: float) -> None:

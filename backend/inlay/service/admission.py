@@ -50,16 +50,13 @@ def find_offer(
         what = f"no draft of {agent_id} for you" if standing and pin else f"no published agent {agent_id}"
         raise NotFound(f"There is {what}. GET /api/agents lists the agents.", code="unknown_agent")
     agent = resources.catalog.version(connection, agent_id, version)
-    # A pin keeps the behaviour, never the permissions. Only a draft is tried under its own grant.
-    in_force = version if version < 0 else standing.published or version
+    grant = resources.catalog.grant(connection, agent_id, version, standing.published)
     withdrawn = standing.withdrawal_of(version)
     for subagent in list(agent.with_subagents())[1:]:
         its = catalog.standing(connection, subagent.definition.id)
         if withdrawn is None and its and (reason := its.withdrawal_of(subagent.version)):
             withdrawn = f"its subagent {subagent.definition.id} is withdrawn: {reason}"
-    return Offer(
-        agent, standing, resources.catalog.version(connection, agent_id, in_force).definition.grant, withdrawn
-    )
+    return Offer(agent, standing, grant, withdrawn)
 
 
 def check_open_to(resources: Resources, caller: Caller, offer: Offer) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from inlay.core.definitions import FrozenAgent
+from inlay.core.definitions import FrozenAgent, Grant
 from inlay.core.errors import NotFound
 from inlay.store.log import Transaction
 from inlay.store.tables import agent_versions, agents
@@ -79,3 +79,9 @@ class Catalog:
                 raise NotFound(f"The agent {agent} has no version {version}.", code="unknown_version")
             self._versions[agent, version] = FrozenAgent.model_validate(frozen)
         return self._versions[agent, version]
+
+    def grant(self, connection: Connection, agent: str, version: int, published: int | None) -> Grant:
+        """A pin keeps the behaviour, never the permissions. Only a draft is tried under its own grant."""
+        return self.version(
+            connection, agent, version if version < 0 else published or version
+        ).definition.grant

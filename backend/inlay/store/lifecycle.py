@@ -1,5 +1,6 @@
 """The turn state machine applied to a locked conversation. Every change of status is made here."""
 
+import logging
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from inlay.store import invocations, reading
 from inlay.store.log import ConversationLog
 from inlay.store.tables import rows, turns
 
+logger = logging.getLogger(__name__)
 _BEGIN = insert(turns)
 _END = update(turns).where(turns.c.conversation == bindparam("which"), turns.c.turn == bindparam("number"))
 
@@ -169,6 +171,9 @@ def settle(log: ConversationLog, ending: Ending) -> None:
         },
     )
     _rest(log)
+    if ending.event == "fail":
+        facts = {"conversation": head.id, "turn": head.turn, "agent": head.agent, "code": ending.code}
+        log.transaction.after_commit.append(lambda: logger.warning("A turn failed", extra={"facts": facts}))
     if head.invocation_id is not None:
         invocations.record_reply(log, end)
         _settle_invocation_if_idle(log)

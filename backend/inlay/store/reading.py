@@ -151,7 +151,8 @@ def pending_calls(head: Head) -> list[OpenCall]:
 
 
 def conversation_of(head: Head) -> Conversation:
-    return Conversation.model_validate({**vars(head), "stopping": head.stop is not None})
+    derived = {"stopping": head.stop is not None, "waiting": bool(pending_calls(head))}
+    return Conversation.model_validate(vars(head) | derived)
 
 
 def state(connection: Connection, head: Head, window: Sequence[Row] | None = None) -> State:

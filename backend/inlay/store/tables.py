@@ -203,6 +203,7 @@ class Turn(SQLModel, table=True):
     __table_args__ = (
         Index("turn_by_end", "ended_at"),
         Index("turn_by_user", "user_id", "ended_at"),
+        _partial_index("turn_failed", "ended_at", where="status = 'failed'"),
         _partial_index(
             "turn_request", "user_id", "request_key", where="request_key IS NOT NULL", unique=True
         ),
@@ -281,7 +282,10 @@ class RetainedSession(SQLModel, table=True):
     claimed: bool = False
     flow_id: str | None = Field(default=None, index=True)
     """Set when the reference is confined to a flow."""
-    native_session_id: str
+    origin: int
+    """The conversation that produced it, even once claimed."""
+    seen_seq: int
+    """The last row of that conversation that the agent knows of."""
     size: int
     checksum: str
     created_at: float = _column(Double)

@@ -133,4 +133,4 @@ async def follow_history(socket: WebSocket, called: Called) -> None:
         called.access.watching(called.caller, end),
     ):
         await socket.accept()
-        await until_hung_up(socket.receive, tell())
+        await until_hung_up(socket.scope, socket.receive, tell())

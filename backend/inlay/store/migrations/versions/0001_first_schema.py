@@ -209,7 +209,8 @@ def upgrade() -> None:
         sa.Column("chat", sa.Boolean(), nullable=False),
         sa.Column("claimed", sa.Boolean(), nullable=False),
         sa.Column("flow_id", sa.String(), nullable=True),
-        sa.Column("native_session_id", sa.String(), nullable=False),
+        sa.Column("origin", sa.Integer(), nullable=False),
+        sa.Column("seen_seq", sa.Integer(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("checksum", sa.String(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -254,6 +255,14 @@ def upgrade() -> None:
     )
     op.create_index("turn_by_end", "turn", ["ended_at"], unique=False)
     op.create_index("turn_by_user", "turn", ["user_id", "ended_at"], unique=False)
+    op.create_index(
+        "turn_failed",
+        "turn",
+        ["ended_at"],
+        unique=False,
+        sqlite_where=sa.text("status = 'failed'"),
+        postgresql_where=sa.text("status = 'failed'"),
+    )
     op.create_index(
         "turn_request",
         "turn",
