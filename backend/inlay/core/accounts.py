@@ -7,6 +7,7 @@ from pydantic import BaseModel
 MIN_PASSWORD = 8
 MAX_PASSWORD = 1024
 MAX_LABEL = 100
+MAX_TOKEN_DAYS = 3650
 
 
 class Account(BaseModel):

@@ -1,26 +1,129 @@
-"""Signing in from a browser."""
+"""Signing in and out, on plain pages that need no script."""
 
-from fastapi import APIRouter, Response
-from starlette.responses import PlainTextResponse, RedirectResponse
+import re
+from collections.abc import Awaitable
+from functools import cache
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlencode
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from starlette.responses import HTMLResponse, RedirectResponse
 
 from inlay.api.gate import SESSION_COOKIE
 from inlay.api.parameters import Called
-from inlay.service import accounts
+from inlay.core.errors import InlayError
+from inlay.service import oidc, signin
+
+OIDC_COOKIE = "inlay_oidc"
+OIDC_PATH = "/signin/oidc"
+OIDC_LASTS_S = 900
+_PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
+        "base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+}
+# Browsers read a backslash as a slash and drop tabs, so "/\host" and "/\t/host" would leave the site.
+_LOCAL_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]{0,1000}")
 
 router = APIRouter(include_in_schema=False)
+Typed = Annotated[str, Form()]
+Next = Annotated[str, Query(alias="next")]
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else "unknown"
+
+
+def _local(path: str) -> str:
+    return path if _LOCAL_PATH.fullmatch(path) else "/"
+
+
+def _base_url(called: Called, request: Request) -> str:
+    return called.resources.config.settings.public_url or str(request.base_url).rstrip("/")
+
+
+def _cookie_options(called: Called, request: Request) -> dict[str, Any]:
+    secure = request.url.scheme == "https" or _base_url(called, request).startswith("https:")
+    return {"httponly": True, "samesite": "lax", "secure": secure}
+
+
+@cache
+def _template() -> Any:
+    from jinja2 import Environment, PackageLoader
+
+    return Environment(loader=PackageLoader("inlay.api"), autoescape=True).get_template("signin.html")
+
+
+def _page(called: Called, going_to: str, *, error: InlayError | None = None, **shown: Any) -> Response:
+    page = _template().render(
+        provider=called.resources.config.settings.oidc,
+        going_to=_local(going_to),
+        problem=error and error.detail,
+        **shown,
+    )
+    return HTMLResponse(page, error.status if error else 200, _PAGE_HEADERS)
+
+
+async def _sign_in(
+    called: Called, request: Request, session: Awaitable[str], going_to: str, name: str = ""
+) -> Response:
+    try:
+        secret = await session
+    except InlayError as error:
+        return _page(called, going_to, error=error, name=name)
+    # Tabs that are still open as the previous user must not go on as them.
+    if previous := request.cookies.get(SESSION_COOKIE):
+        await signin.end_session(called.resources, previous)
+    response = RedirectResponse(_local(going_to), 303)
+    response.set_cookie(SESSION_COOKIE, secret, signin.SESSION_LASTS_S, **_cookie_options(called, request))
+    return response
 
 
 @router.get("/signin")
-async def explain() -> Response:
-    return PlainTextResponse("Open a sign-in link. An operator makes one with `inlay user link NAME`.")
+async def show_page(called: Called, going_to: Next = "/", out: str | None = None) -> Response:
+    return _page(called, going_to, signed_out=out is not None)
+
+
+@router.post("/signin")
+async def sign_in_with_password(
+    called: Called, request: Request, name: Typed = "", password: Typed = "", going_to: Next = "/"
+) -> Response:
+    session = signin.with_password(called.resources, name, password, address_of(request))
+    return await _sign_in(called, request, session, going_to, name)
 
 
 @router.get("/signin/link")
-async def open_link(called: Called, token: str = "") -> Response:
-    response = RedirectResponse("/", 303)
-    secure = (called.resources.config.settings.public_url or "").startswith("https:")
-    session = await accounts.redeem_link(called.resources, token)
-    response.set_cookie(
-        SESSION_COOKIE, session, max_age=accounts.SESSION_LASTS_S, httponly=True, secure=secure
-    )
+async def sign_in_with_link(called: Called, request: Request, token: str = "") -> Response:
+    return await _sign_in(called, request, signin.with_link(called.resources, token.strip()), "/")
+
+
+@router.get(OIDC_PATH)
+async def leave_for_provider(called: Called, request: Request, going_to: Next = "/") -> Response:
+    try:
+        url, proof = await oidc.begin(called.resources, f"{_base_url(called, request)}{OIDC_PATH}/callback")
+    except InlayError as error:
+        return _page(called, going_to, error=error)
+    response, kept = RedirectResponse(url, 303), urlencode({**proof, "next": _local(going_to)})
+    response.set_cookie(OIDC_COOKIE, kept, OIDC_LASTS_S, path=OIDC_PATH, **_cookie_options(called, request))
+    return response
+
+
+@router.get(f"{OIDC_PATH}/callback")
+async def return_from_provider(called: Called, request: Request) -> Response:
+    kept = dict(parse_qsl(request.cookies.get(OIDC_COOKIE, "")))
+    here = f"{_base_url(called, request)}{OIDC_PATH}/callback"
+    session = oidc.finish(called.resources, here, kept, request.query_params)
+    response = await _sign_in(called, request, session, kept.get("next", "/"))
+    response.delete_cookie(OIDC_COOKIE, OIDC_PATH, **_cookie_options(called, request))
+    return response
+
+
+@router.post("/signout")
+async def sign_out(called: Called, request: Request) -> Response:
+    if secret := request.cookies.get(SESSION_COOKIE):
+        await signin.end_session(called.resources, secret)
+    response = RedirectResponse("/signin?out", 303)
+    response.delete_cookie(SESSION_COOKIE, **_cookie_options(called, request))
     return response

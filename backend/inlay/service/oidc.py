@@ -1,0 +1,134 @@
+"""Signing in through an OpenID Connect provider: the authorization code flow, with PKCE."""
+
+import logging
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Row, select, update
+
+from inlay.config.oidc import DISCOVERY_PATH, OidcSettings
+from inlay.core.errors import Conflict, Forbidden, InlayError, NotFound, Unauthorized, Unavailable
+from inlay.core.text import shorten
+from inlay.runtime.resources import Resources
+from inlay.service import accounts, signin
+from inlay.store.log import Transaction
+from inlay.store.tables import users
+
+logger = logging.getLogger(__name__)
+TIMEOUT_S = 10
+GOOGLE = "https://accounts.google.com"
+
+
+def _settings(resources: Resources) -> OidcSettings:
+    if (settings := resources.config.settings.oidc) is None:
+        raise NotFound("Single sign-on is not set up. An operator adds [oidc] to inlay.toml.")
+    return settings
+
+
+@contextmanager
+def _provider(settings: OidcSettings) -> Iterator[Any]:
+    from authlib.common.errors import AuthlibBaseError
+    from authlib.integrations.starlette_client import OAuth
+
+    secret = settings.client_secret_env and os.environ.get(settings.client_secret_env)
+    if settings.client_secret_env and not secret:
+        raise Unavailable(f"Single sign-on needs {settings.client_secret_env} in the server's environment.")
+    scope = " ".join(dict.fromkeys(["openid", *settings.scopes]))
+    try:
+        yield OAuth().register(
+            "provider",
+            client_id=settings.client_id,
+            client_secret=secret,
+            server_metadata_url=settings.issuer.rstrip("/") + DISCOVERY_PATH,
+            client_kwargs={"scope": scope, "code_challenge_method": "S256", "timeout": TIMEOUT_S},
+        )
+    except InlayError:
+        raise
+    except AuthlibBaseError as error:
+        logger.warning("Single sign-on was refused", exc_info=error)
+        raise _refused(error.error) from error
+    except Exception as error:
+        logger.error("The identity provider failed", exc_info=error)
+        raise Unavailable(
+            "The identity provider cannot be reached, or its answer is not OpenID Connect. "
+            "Try again; if it lasts, an operator should check oidc.issuer."
+        ) from error
+
+
+def _refused(code: str | None) -> Unauthorized:
+    remedy = "An operator should check the client's id and secret." if code == "invalid_client" else "Try again."
+    return Unauthorized(f"The identity provider did not sign you in ({shorten(code or 'no code', 40)}). {remedy}")
+
+
+async def begin(resources: Resources, redirect_uri: str) -> tuple[str, dict[str, str]]:
+    """Where to send the browser, and what it must bring back to prove that it is the same one."""
+    with _provider(_settings(resources)) as provider:
+        proof = await provider.create_authorization_url(redirect_uri)
+    return proof["url"], {name: proof[name] for name in ("state", "nonce", "code_verifier")}
+
+
+async def finish(
+    resources: Resources, redirect_uri: str, proof: Mapping[str, str], answer: Mapping[str, str]
+) -> str:
+    """Check the provider's answer, and return the secret of a new session."""
+    settings = _settings(resources)
+    whole = all(proof.get(name) for name in ("state", "nonce", "code_verifier"))
+    if not whole or not secrets.compare_digest(proof["state"].encode(), answer.get("state", "").encode()):
+        raise Unauthorized("That sign-in took too long, or began in another browser or tab. Try again.")
+    if "code" not in answer:
+        raise _refused(answer.get("error"))
+    with _provider(settings) as provider:
+        token = await provider.fetch_access_token(
+            redirect_uri, code=answer["code"], code_verifier=proof["code_verifier"]
+        )
+        claims = token["userinfo"] = await provider.parse_id_token(token, proof["nonce"])
+        if claims is None:
+            raise _refused("no id_token")
+        lacking = "email" not in claims or (settings.allowed_groups and settings.groups_claim not in claims)
+        # A provider may keep these claims out of the ID token, for its UserInfo endpoint.
+        if lacking and "userinfo_endpoint" in provider.server_metadata:
+            claims = {**await provider.userinfo(token=token), **claims}
+    _check_admitted(settings, claims)
+    return await resources.store.write(
+        lambda transaction: signin.begin_session(transaction, _user_for(transaction, settings, claims), "oidc")
+    )
+
+
+def _verified_email(claims: Mapping[str, Any]) -> str | None:
+    return claims.get("email") if claims.get("email_verified") in (True, "true") else None
+
+
+def _check_admitted(settings: OidcSettings, claims: Mapping[str, Any]) -> None:
+    email = _verified_email(claims)
+    domain = email and email.rpartition("@")[2].lower()
+    if settings.issuer.rstrip("/") == GOOGLE:
+        # A private Google account can have any address; only `hd` shows that an organisation manages it.
+        domain = claims.get("hd")
+    groups = claims.get(settings.groups_claim) or []
+    groups = groups if isinstance(groups, list) else [groups]
+    if domain in settings.allowed_domains or any(group in settings.allowed_groups for group in groups):
+        return
+    if settings.allowed_domains and not email:
+        raise Forbidden("The identity provider gave no verified email address for you. Verify it there first.")
+    raise Forbidden("Your account is not in a domain or group that may use this server. Ask an operator.")
+
+
+def _user_for(transaction: Transaction, settings: OidcSettings, claims: Mapping[str, Any]) -> Row[Any]:
+    """A user is known by issuer and subject, since an address can change or pass to someone else."""
+    transaction.serialize()
+    connection, subject = transaction.connection, f"{settings.issuer.rstrip('/')} {claims['sub']}"
+    if known := connection.execute(select(users).where(users.c.oidc_subject == subject)).first():
+        return known
+    email = _verified_email(claims)
+    name = email.lower() if email else claims.get("preferred_username") or claims["sub"]
+    user = accounts.find_user(connection, name)
+    if user is None:
+        user = accounts.insert_user(transaction, name, operator=False)
+    elif user.oidc_subject is not None or not email or "@" not in email:
+        # Only a verified address proves that the account which an operator prepared is meant for this person.
+        raise Conflict(f"The name {name} belongs to another account on this server. Ask an operator.")
+    connection.execute(update(users).where(users.c.id == user.id).values(oidc_subject=subject))
+    return user

@@ -1,0 +1,131 @@
+"""Against a real OpenID Connect provider, in a process of its own."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from pydantic import ValidationError
+
+from inlay.config.oidc import OidcSettings
+from tests.accounts.browsing import PASSWORD, alert
+from tests.support.server import Server, unique
+
+
+@pytest.fixture(scope="module")
+def provider():
+    command = [Path(sys.executable).with_name("oidc-provider-mock"), "--port=0", "--require-nonce=true"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield next(found[0] for line in process.stdout if (found := re.search(r"http://[\d.]+:\d+", line)))
+        finally:
+            process.kill()
+
+
+def settings(issuer):
+    return f"""
+        [oidc]
+        issuer = "{issuer}"
+        client_id = "inlay"
+        client_secret_env = "OIDC_SECRET"
+        title = "Example ID"
+        allowed_domains = ["Example.org"]
+        allowed_groups = ["contractors"]
+    """
+
+
+@pytest.fixture(scope="module")
+def server(provider, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("home"), settings(provider), env={"OIDC_SECRET": "hush"}) as running:
+        yield running
+
+
+@pytest.fixture
+def approve(provider):
+    """Sign in at the provider, and return the address that it sends the browser back to."""
+
+    def approve(browser, subject=None, **claims):
+        subject = subject or unique("subject")
+        httpx.put(f"{provider}/users/{subject}", json=claims, trust_env=False).raise_for_status()
+        at_provider = browser.get("/signin/oidc?next=/c/abc").headers["location"]
+        assert "code_challenge_method=S256" in at_provider
+        return browser.post(at_provider, data={"sub": subject}).headers["location"]
+
+    return approve
+
+
+def test_a_listed_domain_signs_in_as_a_member_and_keeps_its_account(new_browser, approve):
+    browser = new_browser()
+    assert "Continue with Example ID" in browser.get("/signin").text
+
+    back = browser.get(approve(browser, "first", email="Member@example.org", email_verified=True))
+    assert back.headers["location"] == "/c/abc"
+    assert browser.get("/api/me").json() == {"name": "member@example.org", "operator": False}
+    assert browser.put("/api/account/password", json={"new": PASSWORD}).status_code == 403
+
+    later = new_browser()
+    later.get(approve(later, "first", email="renamed@example.org", email_verified=True))
+    assert later.name == "member@example.org"
+
+
+def test_a_listed_group_signs_in_from_any_domain(new_browser, approve):
+    browser = new_browser()
+    browser.get(approve(browser, email="other@example.net", email_verified=True, groups=["a", "contractors"]))
+    assert browser.name == "other@example.net"
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [
+        {"email": "other@example.net", "email_verified": True, "groups": ["visitors"]},
+        {"email": "other@example.org.example.net", "email_verified": True},
+        {"email": "other@notexample.org", "email_verified": True, "groups": "subcontractors"},
+        {"email": "other@example.org", "email_verified": False},
+        {"email": "other@example.org"},
+    ],
+)
+def test_nobody_else_is_admitted(new_browser, approve, claims):
+    browser = new_browser()
+    assert browser.get(approve(browser, **claims)).status_code == 403
+    assert browser.name is None
+
+
+async def test_only_a_verified_address_takes_up_a_prepared_account(operator, new_browser, approve):
+    name, browser = "operator@example.org", new_browser()
+    await operator.ok("POST", "/api/operator/users", {"name": name, "operator": True})
+
+    for claimed in ("admin", name):
+        refused = browser.get(approve(browser, preferred_username=claimed, groups=["contractors"]))
+        assert "belongs to another account" in alert(refused)
+    browser.get(approve(browser, "rightful", email=name, email_verified=True))
+    assert browser.get("/api/me").json() == {"name": name, "operator": True}
+    assert browser.get(approve(browser, "successor", email=name, email_verified=True)).status_code == 409
+
+    await operator.ok("PATCH", f"/api/operator/users/{name}", {"disabled": True})
+    assert "disabled" in alert(browser.get(approve(browser, "rightful", email=name, email_verified=True)))
+
+
+def test_the_providers_answer_works_once_and_only_in_the_browser_that_asked(new_browser, approve):
+    asker, bystander, copy = new_browser(), new_browser(), new_browser()
+    answer = approve(asker, email="once@example.org", email_verified=True)
+    copy.cookies = dict(asker.cookies)
+
+    assert "another browser" in alert(bystander.get(answer))
+    bystander.get("/signin/oidc")
+    assert "another browser" in alert(bystander.get(answer))
+    assert asker.get(answer).status_code == 303
+    assert "invalid_grant" in alert(copy.get(answer))
+
+
+def test_a_provider_that_is_wrongly_named_is_explained(start_server, provider, new_browser):
+    server = start_server(settings(f"{provider}/nowhere"), env={"OIDC_SECRET": "hush"})
+    assert "oidc.issuer" in alert(new_browser(server).get("/signin/oidc"))
+
+
+def test_settings_that_would_admit_anyone_or_travel_in_the_clear_are_refused():
+    with pytest.raises(ValidationError, match="allowed_domains or allowed_groups"):
+        OidcSettings(issuer="https://id.example.org", client_id="inlay")
+    with pytest.raises(ValidationError, match="https"):
+        OidcSettings(issuer="http://id.example.org", client_id="inlay", allowed_groups=["staff"])

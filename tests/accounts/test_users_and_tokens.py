@@ -1,0 +1,102 @@
+import asyncio
+import stat
+
+from tests.accounts.browsing import PASSWORD, alert
+from tests.support.person import Person, refusal
+
+
+async def test_disabling_a_user_ends_their_streams_and_every_way_in(
+    server, with_password, operator, browser_of, new_browser
+):
+    member = with_password
+    browser, link, conversation = browser_of(member), server.link(member.name), await member.start("Hello")
+    user = f"/api/operator/users/{member.name}"
+
+    async with member.events(conversation) as stream:
+        await stream.until_at_rest()
+        await operator.ok("PATCH", user, {"disabled": True})
+        assert (await stream.until_event("error"))["status"] == 401
+        assert await stream.next() is None
+    assert (await member.request("GET", "/api/me")).status_code == 401
+    assert "disabled" in alert(new_browser().sign_in(member.name))
+    assert refusal(await operator.request("POST", f"{user}/link")) == (409, "user_disabled")
+
+    await operator.ok("PATCH", user, {"disabled": False})
+    assert (await member.snapshot(conversation))["rows"]
+    assert (browser.name, new_browser().get(link).status_code) == (None, 401)
+
+
+async def test_an_operator_who_becomes_a_member_stops_seeing_a_transcript(server, member, operator):
+    demoted = server.person(operator=True)
+    async with demoted.events(await member.start("Hello"), base="/api/operator/conversations") as stream:
+        await stream.until_at_rest()
+        await operator.ok("PATCH", f"/api/operator/users/{demoted.name}", {"operator": False})
+        await stream.until_event("error")
+    assert (await demoted.request("GET", "/api/operator/turns")).status_code == 403
+
+
+async def test_revoking_a_token_ends_its_streams_and_no_others(server, member, browser_of):
+    browser, conversation = browser_of(member), await member.start("Hello")
+    token = browser.post("/api/account/tokens", json={"label": "nightly job", "days": 30}).json()
+    program = Person(server.url, member.name, token["secret"])
+    listed = browser.get("/api/account/tokens")
+    assert [each["label"] for each in listed.json()["items"]] == ["nightly job", ""]
+    assert token["secret"] not in listed.text
+
+    async with program.events(conversation) as revoked, member.events(conversation) as kept:
+        await revoked.until_at_rest()
+        assert (await server.person().request("DELETE", f"/api/account/tokens/{token['id']}")).status_code == 404
+        assert browser.delete(f"/api/account/tokens/{token['id']}").status_code == 204
+        assert (await revoked.until_event("error"))["status"] == 401
+        await member.send(conversation, "Still here")
+        await kept.until_shown("Still here")
+    assert (await program.request("GET", "/api/me")).status_code == 401
+
+
+async def test_a_token_cannot_make_a_way_in_that_outlasts_it(member):
+    assert (await member.request("POST", "/api/account/tokens", {})).status_code == 403
+    assert (await member.request("PUT", "/api/account/password", {"new": PASSWORD})).status_code == 403
+
+
+async def test_a_bad_or_taken_name_is_refused(member, operator):
+    for name, expected in [("two words", 422), ("", 422), ("a\x00", 422), (member.name.upper(), 409)]:
+        assert (await operator.request("POST", "/api/operator/users", {"name": name})).status_code == expected
+
+
+async def test_the_last_enabled_operator_stays(start_server, database):
+    server = start_server(database=database)
+    one, other = server.person(operator=True), server.person(operator=True)
+
+    async def change(by, name, **fields):
+        return await by.request("PATCH", f"/api/operator/users/{name}", fields)
+
+    await change(one, "admin", disabled=True)
+    raced = await asyncio.gather(change(one, one.name, disabled=True), change(other, other.name, disabled=True))
+    assert sorted(each.status_code for each in raced) == [200, 409]
+    last = one if raced[0].status_code == 409 else other
+    assert refusal(await change(last, last.name, operator=False)) == (409, "last_operator")
+
+
+async def test_the_commands_manage_users_and_tokens_of_a_running_server(start_server, new_browser):
+    server = start_server()
+    server.cli("user", "add", "member")
+    server.cli("user", "passwd", "member", input=f"{PASSWORD}\r\n")
+    token = server.cli("token", "create", "member", "--label", "for the build").stdout.strip()
+    member, browser = Person(server.url, "member", token), new_browser(server)
+    assert browser.sign_in("member").status_code == 303
+
+    server.cli("user", "disable", "member")
+    assert browser.name is None
+    assert server.cli("user", "list").stdout.splitlines()[-1].split() == ["member", "member", "disabled", "password"]
+    assert "last enabled operator" in server.cli("user", "disable", "admin", check=False).stderr
+    server.cli("user", "enable", "member")
+
+    _, listed = server.cli("token", "list").stdout.splitlines()
+    assert listed.endswith("for the build") and token not in listed
+    async with member.events(await member.start("Hello")) as stream:
+        server.cli("token", "revoke", listed.split()[0])
+        assert (await stream.until_event("error"))["status"] == 401
+
+    for file in server.home.glob("inlay.db*"):
+        assert stat.S_IMODE(file.stat().st_mode) == 0o600
+        assert token.encode() not in file.read_bytes() and PASSWORD.encode() not in file.read_bytes()
