@@ -1,6 +1,8 @@
 import asyncio
 import json
 import socket
+import ssl
+import subprocess
 import time
 from email.utils import formatdate
 
@@ -199,7 +201,7 @@ async def test_an_endpoint_that_is_down_is_named_without_its_secrets(provider, m
     url = f"http://member:password1@127.0.0.1:{port}/v1?key=password2"
     failure = await failure_of(models_from(provider.toml(base_url=url, retries=1)).get("default"), "hi")
     assert failure.code == "model_unreachable"
-    assert f"http://127.0.0.1:{port} " in failure.detail
+    assert f"http://127.0.0.1:{port} could not be reached (Connection refused)" in failure.detail
     assert "password" not in failure.detail
 
 
@@ -254,6 +256,20 @@ async def test_a_server_that_ignores_stream_is_understood(provider, model):
     sink = Sink()
     await model.complete(asking(provider.script(HttpError(200, body=json.dumps(body))).key), sink)
     assert sink.said == "Whole"
+
+
+async def test_a_certificate_is_trusted_only_when_its_authority_is(models_from, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *options.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with ModelServer(tls=tls) as private:
+        failure = await failure_of(models_from(private.toml(retries=0)).get("default"), "hi")
+        assert "SSL_CERT_FILE" in failure.detail
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        reply = await models_from(private.toml()).get("default").complete(asking("hi"), Sink())
+    assert reply.outcome == "done"
 
 
 async def test_a_configured_proxy_carries_the_request(provider, models_from, monkeypatch):

@@ -214,7 +214,10 @@ def chunk(delta, finish_reason=None):
 
 
 class ModelServer:
-    def __init__(self, default: Callable | list | str = lambda request: ["echo: ", request.prompt]):
+    def __init__(
+        self, default: Callable | list | str = lambda request: ["echo: ", request.prompt], *, tls=None
+    ):
+        self._tls = tls
         self.default = Script("", [default])
         self.requests: list[Request] = []
         self._scripts: list[Script] = []
@@ -252,8 +255,8 @@ class ModelServer:
         app.router.add_post("/v1/chat/completions", self._complete)
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048, ssl_context=self._tls).start()
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     def _script_for(self, request):
         prompt, system = request.prompt, request.system

@@ -1,9 +1,13 @@
 """Turns a provider's errors into messages that say what to fix."""
 
+import os
 import re
+import ssl
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+
+import httpx
 
 from inlay.agents.credentials import Credentials, variable_label
 from inlay.agents.models.assembler import parse_json
@@ -108,11 +112,19 @@ class Explainer:
         return TurnFailure(code, f"{self._provider} {what}. It said: {said}")
 
     def unreachable(self, error: Exception) -> TurnFailure:
-        reason = self._credentials.quote(str(error)) or "no answer"
-        if "CERTIFICATE_VERIFY_FAILED" in reason:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        reason = str(cause) or "no answer"
+        remedy = f"Check that it is running, and check base_url under {self._table}."
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            reason = cause.verify_message
             remedy = "If it uses a private certificate authority, set SSL_CERT_FILE for the Inlay server."
-        else:
-            remedy = f"Check that it is running, and check base_url under {self._table}."
+        elif isinstance(cause, ConnectionError) and cause.errno:
+            reason = os.strerror(cause.errno)
+        elif isinstance(error, httpx.TimeoutException):
+            reason = "no answer"
+        reason = self._credentials.quote(reason)
         return TurnFailure("model_unreachable", f"{self._provider} could not be reached ({reason}). {remedy}")
 
     def silent(self) -> TurnFailure:
