@@ -75,7 +75,10 @@ def reasoning(row: Any) -> rx.Component:
 
 @rx.memo
 def tool_use(row: rx.vars.ObjectVar[Row]) -> rx.Component:
-    """A call with its result. A result is drawn by itself only while its call is above the window."""
+    """A call with its result. While it waits for an answer, `pending_call` stands in for it.
+
+    A result is drawn by itself only while its call is above the window.
+    """
     data: Any = row.data
     call_id = data["call_id"]
     request = held(lambda now: now.calls[f"tool_call {call_id}"])
@@ -91,11 +94,7 @@ def tool_use(row: rx.vars.ObjectVar[Row]) -> rx.Component:
                 rx.Var.create(_FAILURES)[outcome], tone=rx.cond(outcome == "error", "danger", "warning")
             ),
         ),
-        rx.cond(
-            waiting,
-            kit.badge("Waiting", tone="warning"),
-            rx.cond(~held(lambda now: now.has_later), kit.spinner()),
-        ),
+        rx.cond(~held(lambda now: now.has_later), kit.spinner()),
     )
     arguments = request.data["arguments"]
     shown = card(
@@ -107,7 +106,7 @@ def tool_use(row: rx.vars.ObjectVar[Row]) -> rx.Component:
         rx.cond(result, labelled("Result", value_box(result.text, data_seq=result.seq))),
         data_seq=row.seq,
     )
-    return rx.cond((row.kind == "tool_call") | ~request, shown)
+    return rx.cond(~waiting & ((row.kind == "tool_call") | ~request), shown)
 
 
 @rx.memo

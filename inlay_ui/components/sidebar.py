@@ -20,7 +20,7 @@ _STATUSES = {
     "failed": "Failed",
     ARCHIVED: "Archived",
 }
-_MARKS = {"running": "Running", "waiting": "Waiting for you", "failed": "Failed", "unseen": "New reply"}
+_MARKS = {"running": "Running", "waiting": "Waiting for you", "failed": "Failed", "unseen": "Unread"}
 _SEARCH_PAUSE_MS = 200
 close_drawer = set_view("drawer", False)
 
@@ -158,7 +158,7 @@ def _user_menu() -> rx.Component:
 def sidebar() -> rx.Component:
     new_chat = [action("view.focus", ".composer textarea"), close_drawer, rx.redirect("/")]
     return rx.el.aside(
-        kit.row(rx.el.img(src="/favicon.svg", alt="", width="22", height="22"), "Inlay", extra_class="brand"),
+        kit.row(rx.el.img(src="/favicon.svg", alt=""), "Inlay", extra_class="brand"),
         kit.menu_item("square-pen", "New chat", on_click=new_chat, custom_attrs=keys("Start a chat")),
         history_filters(),
         history_list(),

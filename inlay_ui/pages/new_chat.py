@@ -18,7 +18,7 @@ def welcome() -> rx.Component:
     draft = kit.link("Try the draft", to=f"/?agent={url_part(Agents.bound)}&version=draft")
     return rx.fragment(
         kit.stack(
-            rx.el.img(src="/favicon.svg", alt="", width="44", height="44"),
+            rx.el.img(src="/favicon.svg", alt=""),
             rx.el.h1("What shall we work on?"),
             kit.muted(about_agent("", "description") | promise),
             rx.cond(about_agent("", "has_draft"), draft),

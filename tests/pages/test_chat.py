@@ -141,7 +141,7 @@ async def test_nothing_from_the_conversation_left_behind_leaks_into_the_next(vis
     await entry(page, "Quiet one").get_by_role("link").click()
     await expect(replies(page)).to_have_text("echo: Quiet one")
     gate.release()
-    await expect(entry(page, "Loud one")).to_contain_text("New reply")
+    await expect(entry(page, "Loud one")).to_contain_text("Unread")
     await expect(replies(page)).to_have_text("echo: Quiet one")
     await expect(composer(page)).to_have_value("")
 

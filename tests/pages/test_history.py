@@ -45,9 +45,9 @@ async def test_the_sidebar_shows_live_what_runs_waits_or_finished_unseen(visit, 
     await page.get_by_role("combobox", name="Status").select_option(label="Any status")
 
     gate.release()
-    await expect(entry(page, "Slow")).to_contain_text("New reply")
+    await expect(entry(page, "Slow")).to_contain_text("Unread")
     await entry(page, "Slow").get_by_role("link").click()
-    await expect(entry(page, "Slow")).not_to_contain_text("New reply")
+    await expect(entry(page, "Slow")).not_to_contain_text("Unread")
 
 
 async def test_loading_more_shows_each_conversation_once_though_new_ones_arrive(visit, user):
