@@ -28,7 +28,11 @@ def server(model, tmp_path_factory):
 def run(program, person, typed=""):
     env = {"INLAY_URL": person.url, "INLAY_TOKEN": person.token}
     done = subprocess.run(
-        [sys.executable, "-B", ROOT / "examples" / program], env=env, input=typed, capture_output=True, text=True
+        [sys.executable, "-B", ROOT / "examples" / program],
+        env=env,
+        input=typed,
+        capture_output=True,
+        text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
@@ -78,7 +82,11 @@ def test_the_kitchen_uses_a_tool_a_client_tool_an_approval_and_a_subagent(member
 
     assert "A feta omelette.\nAllergens: eggs, milk" in output
     pantry, oven, order = [each["content"] for each in script.requests[1].messages if each["role"] == "tool"]
-    assert ('"eggs":6' in pantry, oven, order) == (True, "busy", f"Pretended to order feta for {member.name}.")
+    assert ('"eggs":6' in pantry, oven, order) == (
+        True,
+        "busy",
+        f"Pretended to order feta for {member.name}.",
+    )
 
 
 def test_a_draft_is_revised_in_the_same_native_conversation(operator):
@@ -96,7 +104,10 @@ def test_a_session_is_restored_in_a_later_flow(operator):
 @pytest.mark.parametrize(
     ("review", "expected"),
     [
-        ('{"timeline_is_wrong": true, "comment": ""}', r"Handed off .*\nBrief: You said: Draft .*handoff-summary"),
+        (
+            '{"timeline_is_wrong": true, "comment": ""}',
+            r"Handed off .*\nBrief: You said: Draft .*handoff-summary",
+        ),
         ('{"timeline_is_wrong": false, "comment": "Be brief."}', r"Brief: You said: Revise it .* Be brief\."),
         (HttpError(400, "Broken"), r"The review failed.*Broken.*\nBrief: You said: Draft a five-line"),
     ],

@@ -21,7 +21,9 @@ print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("in
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["client", "core"]
 
 
-async def test_a_conversation_is_created_by_its_first_send_and_what_was_live_equals_a_reopening(client, talker):
+async def test_a_conversation_is_created_by_its_first_send_and_what_was_live_equals_a_reopening(
+    client, talker
+):
     agent = client.agent(talker)
     chat = agent.chat()
     assert (chat.id, (await agent.history()).conversations) == (None, [])
@@ -32,7 +34,7 @@ async def test_a_conversation_is_created_by_its_first_send_and_what_was_live_equ
     answer = "echo: two \u2028 \ufffd"
     assert reply == inlay.Result(turn=1, outcome="done", text=answer, bindings={"answer": answer})
     assert chat.snapshot == (await agent.resume(chat.id)).snapshot
-    assert [node.node for node in chat.snapshot.progress.nodes] == ["answer", "wait"]
+    assert [(node.node, node.status) for node in chat.snapshot.progress.nodes] == [("answer", "done")]
 
 
 async def test_a_stream_gives_text_before_the_turn_ends_each_row_once_and_the_reply_last(client, model):
@@ -95,6 +97,7 @@ async def test_a_second_send_is_busy_unless_it_interrupts_and_each_sender_gets_i
     gate = Gate()
     chat = client.agent("assistant").chat()
     first = asyncio.create_task(chat.send(model.script(["Part", gate]).key))
+    await gate.reached
     with pytest.raises(inlay.Busy):
         await chat.send("too soon")
     await until_text(watching := chat.watch(), "Part")
@@ -226,7 +229,9 @@ async def test_delete_ends_the_waits_of_other_clients_and_the_next_send_starts_a
     assert [each.id for each in (await agent.history()).conversations] == [same.id]
 
 
-async def test_a_foreign_conversation_is_refused_or_else_can_only_be_read_and_deleted(client, member, shop, model):
+async def test_a_foreign_conversation_is_refused_or_else_can_only_be_read_and_deleted(
+    client, member, shop, model
+):
     gate = Gate()
     theirs = await member.start(model.script(["Theirs", gate]).key)
     with pytest.raises(inlay.ForeignAgent):

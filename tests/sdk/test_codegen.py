@@ -88,9 +88,13 @@ def load(source):
 def test_a_type_checker_accepts_right_use_and_rejects_each_misuse(generated, tmp_path):
     (tmp_path / "typed.py").write_text(generated)
     (tmp_path / "program.py").write_text(PROGRAM)
-    (tmp_path / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(Path(inlay.__file__).parents[1])]}))
+    (tmp_path / "pyrightconfig.json").write_text(
+        json.dumps({"extraPaths": [str(Path(inlay.__file__).parents[1])]})
+    )
     command = [sys.executable, "-m", "pyright", "--outputjson", "--pythonpath", sys.executable]
-    found = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True).stdout)["generalDiagnostics"]
+    found = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True).stdout)[
+        "generalDiagnostics"
+    ]
 
     misuses = {("program.py", n) for n, line in enumerate(PROGRAM.splitlines()) if line.endswith("# misuse")}
     assert {(Path(each["file"]).name, each["range"]["start"]["line"]) for each in found} == misuses, found

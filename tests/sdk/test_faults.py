@@ -47,12 +47,14 @@ async def test_invocations_and_controls_whose_answers_are_lost_take_effect_once(
 
 async def test_an_import_of_messages_whose_answer_is_lost_is_not_stored_twice(client, network):
     network.lose_once = {"/import"}
-    with pytest.raises(inlay.Unavailable):
-        await client.agent("assistant").import_messages([{"role": "user", "content": "once"}])
-    assert len((await client.history()).conversations) == 1
+    chat = await client.agent("assistant").import_messages([{"role": "user", "content": "once"}])
+    assert not network.lose_once
+    assert [each.id for each in (await client.history()).conversations] == [chat.id]
 
 
-async def test_a_stream_and_a_send_outlast_a_killed_server_and_give_up_on_one_that_stays_away(start_server, model):
+async def test_a_stream_and_a_send_outlast_a_killed_server_and_give_up_on_one_that_stays_away(
+    start_server, model
+):
     server = start_server()
     member = server.person()
     script = model.script(["Cut ", "off", Gate()], ["Whole"])

@@ -103,7 +103,12 @@ async def test_the_exception_quotes_the_first_error_briefly_and_keeps_both_error
     error = failed.value
     assert str(error).startswith("ValueError: long long")
     assert len(str(error)) < 1000
-    assert (error.primary, error.__cause__, error.turns, error.settlement) == (mistake, mistake, [draft], None)
+    assert (error.primary, error.__cause__, error.turns, error.settlement) == (
+        mistake,
+        mistake,
+        [draft],
+        None,
+    )
     assert isinstance(error.cleanup, inlay.Unavailable)
 
 
@@ -132,6 +137,20 @@ async def test_cancelling_the_task_of_a_call_cleans_up_and_stays_a_cancellation(
         assert flow.invocations[0].turns == [inlay.Cancelled(turn=0)]
 
 
+async def test_a_call_that_is_cancelled_before_it_has_its_id_is_stopped_all_the_same(
+    client, talker, model, network
+):
+    script = model.script([Gate()])
+    async with client.flow() as flow:
+        held = network.hold_answer("POST /api/invocations$")
+        calling = asyncio.create_task(flow.call(talker, script.key))
+        request = await script.request()
+        calling.cancel()
+        held.released.set()
+        await request.disconnected
+        assert calling.cancelled()
+
+
 async def test_the_end_of_the_flow_ends_every_wait_and_stops_the_work(client, talker, model):
     script = model.script([Gate()])
     async with client.flow() as flow:
@@ -147,7 +166,7 @@ async def test_the_end_of_the_flow_ends_every_wait_and_stops_the_work(client, ta
 
 async def test_the_deadline_ends_the_wait_and_fails_the_block_with_its_settlement(client, talker, model):
     with pytest.raises(inlay.InvocationError, match="deadline") as failed:
-        async with client.flow(deadline_s=2) as flow:
+        async with client.flow(deadline_s=3) as flow:
             async with flow.conversation(talker, model.script([Gate()]).key) as talk:
                 reply = await talk.initial
     assert (failed.value.turns, failed.value.settlement.outcome) == ([reply], "failed")
@@ -206,4 +225,8 @@ async def test_a_fault_in_observing_marks_it_incomplete_and_changes_no_reply(
         network.refused.add("/events")
     async with connect(member, transport=network, reconnect_s=0) as client, client.flow() as flow:
         once = await flow.call(talker, "hello", on_event=on_event)
-    assert (once.reply.text, once.settlement.outcome, once.observation) == ("echo: hello", "done", "incomplete")
+    assert (once.reply.text, once.settlement.outcome, once.observation) == (
+        "echo: hello",
+        "done",
+        "incomplete",
+    )

@@ -112,6 +112,15 @@ async def test_without_a_summary_there_is_no_successor_and_the_draft_is_kept(cli
     assert failed.value.settlement.turns == 2
 
 
+async def test_after_a_failed_handoff_the_conversation_can_go_on(client, talker, model):
+    model.script([HttpError(400)], key=SUMMARY_PROMPT)
+    async with client.flow() as flow, flow.conversation(talker, "draft") as talk:
+        await talk.initial
+        with pytest.raises(inlay.InvocationError):
+            await talk.handoff(instructions="More.")
+        assert (await talk.prompt("finish it yourself")).text == "echo: finish it yourself"
+
+
 async def test_leaving_the_block_stops_a_live_successor_and_says_so(client, talker, model):
     model.script(["Summary"], key=SUMMARY_PROMPT)
     async with client.flow() as flow:
@@ -133,4 +142,8 @@ async def test_leaving_the_block_during_a_handoff_starts_no_successor(client, ta
                 await summarising.reached
         with pytest.raises(inlay.InvocationError):
             await handoff
-    assert (failed.value.code, talk.turns[1], flow.invocations) == ("turn_live", inlay.Cancelled(turn=1), [talk])
+    assert (failed.value.code, talk.turns[1], flow.invocations) == (
+        "turn_live",
+        inlay.Cancelled(turn=1),
+        [talk],
+    )

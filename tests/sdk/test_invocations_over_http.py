@@ -43,7 +43,9 @@ async def open_flow(person, **fields):
     return (await person.ok("POST", "/api/flows", fields))["id"]
 
 
-async def test_cancelled_and_failed_turns_count_against_a_grant_that_no_caller_can_raise(member, talker, model):
+async def test_cancelled_and_failed_turns_count_against_a_grant_that_no_caller_can_raise(
+    member, talker, model
+):
     assert (await try_invoking(member, talker, max_turns=8)).status_code == 422
     call = await invoke(member, talker, model.script([Gate()]).key, conversation=True)
     await call.control("interrupt", 0)
@@ -118,7 +120,9 @@ async def test_of_racing_prompts_one_is_accepted(member, talker):
 
 
 @pytest.mark.parametrize(("reason", "outcome"), [("content_filter", "blocked"), ("length", "limit")])
-async def test_a_poor_answer_is_a_stored_result_and_still_settles_as_done(member, pipeline, model, reason, outcome):
+async def test_a_poor_answer_is_a_stored_result_and_still_settles_as_done(
+    member, pipeline, model, reason, outcome
+):
     call = await invoke(member, pipeline, model.script(["Part", Finish(reason)]).key)
     reply = await call.reply(0)
     assert (reply["outcome"], reply["text"]) == (outcome, "Part")
@@ -166,7 +170,9 @@ async def test_settling_a_flow_answers_only_when_its_work_has_stopped(member, se
 
 
 async def test_the_operator_caps_deadlines_invocations_and_bytes_of_a_flow(start_server):
-    limits = "flow_deadline_s = 100\ninvocations_per_flow = 2\nflow_input_bytes = 1000\nflow_reply_bytes = 300"
+    limits = (
+        "flow_deadline_s = 100\ninvocations_per_flow = 2\nflow_input_bytes = 1000\nflow_reply_bytes = 300"
+    )
     server = start_server(f"[limits]\n{limits}")
     member, agent = server.person(), publish(server, PIPELINE)
     too_long = await member.request("POST", "/api/flows", {"deadline_s": 101})

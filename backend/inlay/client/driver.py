@@ -3,6 +3,7 @@
 import asyncio
 from bisect import insort
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import TypeAdapter
@@ -35,7 +36,17 @@ class Driver:
 
     @classmethod
     async def start(cls, connection: Connection, request: Invoke) -> Self:
-        answer = await connection.request("POST", "/api/invocations", request)
+        starting = Pending(connection.spawn(connection.request("POST", "/api/invocations", request)))
+
+        async def abort() -> None:
+            with suppress(InlayError):  # The flow's own clean-up is still to come.
+                await connection.request("POST", f"{api_path('invocations', (await starting)['id'])}/abort")
+
+        try:
+            answer = await starting
+        except asyncio.CancelledError:
+            connection.spawn(abort())
+            raise
         return cls(connection, Invocation.model_validate(answer), one_shot=not request.conversation)
 
     @property

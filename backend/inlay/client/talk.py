@@ -100,7 +100,7 @@ class Talk(Generic[Bindings]):
 
     def prompt(self, instructions: str) -> Pending[TypedReply[Bindings]]:
         """Begin the next turn now. Awaiting gives its reply, or raises the rejection, such as Busy."""
-        if self._handoff:
+        if self._handoff and not self._handoff.error():
             raise Busy("A handoff has begun; prompt the successor that it returns.")
         self._check_open()
         return cast(Any, self._driver.prompt(instructions))
@@ -183,11 +183,8 @@ class Talk(Generic[Bindings]):
         driver.abandon(Conflict("The invocation's block has been left.", code="closed"))
         if self._observer:
             await self._observer.finish(self.settlement.turns if self.settlement else None)
-        if (
-            self.successor in self._around.begun
-            and self.successor
-            and (later := await self.successor._leave(None))
-        ):
+        successor = self.successor
+        if successor and successor._started and (later := await successor._leave(None)):
             primary, cleanup = primary or later, cleanup or later.cleanup
         return driver.failure(primary, cleanup) if primary or cleanup else None
 

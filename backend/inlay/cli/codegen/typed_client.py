@@ -68,7 +68,7 @@ class _Names:
         if not name.isidentifier():
             name = f"The{name}"
         while name in self.taken:
-            name += "_"
+            name += "2"
         self.taken.add(name)
         return name
 
