@@ -1,0 +1,97 @@
+"""An OpenAI-compatible model that costs as little as possible, in a process of its own.
+
+A message that holds `tokens=N rate=R` gets N tokens at R a second (0 is at once); any other gets 400
+characters at once. The first token never waits.
+"""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from aiohttp import web
+
+_ORDER = re.compile(rb"tokens=(\d+) rate=(\d+)")
+_WORDS = "the quick brown fox jumps over a lazy dog and runs far away into green woods".split()  # noqa: SIM905
+_USUAL_TOKENS = 84
+
+
+def order(tokens: int, rate: int = 0) -> str:
+    return f"tokens={tokens} rate={rate}"
+
+
+def reply_of(tokens: int) -> str:
+    return "".join(f"{_WORDS[number % len(_WORDS)]} " for number in range(tokens))
+
+
+def _event(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    chunk = {
+        "id": "c",
+        "object": "chat.completion.chunk",
+        "created": 1,
+        "model": "paced",
+        "choices": [choice],
+    }
+    return f"data: {json.dumps(chunk)}\n\n".encode()
+
+
+_TOKENS = [_event({"role": "assistant", "content": f"{word} "}) for word in _WORDS]
+_END = _event({}, "stop") + b"data: [DONE]\n\n"
+
+
+async def _complete(request: web.Request) -> web.StreamResponse:
+    body = await request.read()
+    # Parsing a long history would charge the caller with the model's time.
+    last_message = max(body.rfind(b'"assistant"'), 0)
+    ordered = _ORDER.findall(body, last_message)
+    tokens, rate = map(int, ordered[-1]) if ordered else (_USUAL_TOKENS, 0)
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    with suppress(ConnectionError):
+        for number in range(tokens):
+            if rate and number:
+                await asyncio.sleep(began + number / rate - clock())
+            await response.write(_TOKENS[number % len(_TOKENS)])
+        await response.write_eof(_END)
+    return response
+
+
+@dataclass
+class PacedModel:
+    url: str
+
+    def toml(self) -> str:
+        return f'[models.default]\nbase_url = "{self.url}"\nname = "paced"\ncontext_tokens = 1000000\n'
+
+
+@contextmanager
+def paced_model() -> Iterator[PacedModel]:
+    with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        try:
+            yield PacedModel(process.stdout.readline().strip())
+        finally:
+            process.kill()
+
+
+async def _serve() -> None:
+    app = web.Application(client_max_size=2**28)
+    app.router.add_post("/v1/chat/completions", _complete)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()
+    print(f"http://127.0.0.1:{runner.addresses[0][1]}/v1", flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    import uvloop
+
+    uvloop.run(_serve())
