@@ -1,3 +1,4 @@
+import functools
 from contextlib import ExitStack
 
 import pytest
@@ -14,10 +15,28 @@ def model():
 
 
 @pytest.fixture(scope="session")
-def server(model, tmp_path_factory):
-    """A server on SQLite with no pages, shared by all tests. Do not kill or configure it."""
-    with Server(tmp_path_factory.mktemp("home"), model.toml()) as running:
-        yield running
+def shared_server(model, tmp_path_factory):
+    """`shared_server(database)` has no pages, and is shared by all tests. Do not kill or configure it."""
+    with ExitStack() as running:
+
+        @functools.cache
+        def on(database):
+            url = running.enter_context(fresh_database(database))
+            home = tmp_path_factory.mktemp("home")
+            return running.enter_context(Server(home, model.toml(), database_url=url))
+
+        yield on
+
+
+@pytest.fixture(scope="session")
+def server(shared_server):
+    return shared_server("sqlite")
+
+
+@pytest.fixture(scope="module", params=DATABASES)
+def server_on_each_database(request, shared_server):
+    """A suite runs on both databases by making this its `server`."""
+    return shared_server(request.param)
 
 
 @pytest.fixture

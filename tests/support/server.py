@@ -1,4 +1,4 @@
-"""A real `inlay serve` process with a home of its own."""
+"""Real `inlay serve` and `inlay worker` processes, each with a home of its own."""
 
 import asyncio
 import os
@@ -28,6 +28,8 @@ def unique(prefix):
 class Server:
     """Use it in a `with` block. It keeps its port across `kill`, `stop` and `start`."""
 
+    ready_line = "For a new sign-in link"
+
     def __init__(self, home, toml="", *, pages=False, options=(), env=None, database_url=None):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
@@ -49,8 +51,12 @@ class Server:
     def url(self):
         return f"http://127.0.0.1:{self.port}"
 
+    @property
+    def arguments(self):
+        return ["serve", "--port", str(self.port), *self.options]
+
     def start(self):
-        command = [sys.executable, "-m", "inlay", "serve", "--port", str(self.port), *self.options]
+        command = [sys.executable, "-m", "inlay", *self.arguments]
         self.process = subprocess.Popen(
             command, env=self.env, cwd=self.home, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
@@ -66,7 +72,7 @@ class Server:
                 self.output += line
                 if serving := re.match(r"Inlay is serving on http://\S+:(\d+),", line):
                     self.port = int(serving[1])
-                elif line.startswith("For a new sign-in link"):
+                elif line.startswith(self.ready_line):
                     ready.set_result(None)
         if not ready.done():
             ready.set_exception(RuntimeError(f"The server did not start:\n{self.output}"))
@@ -86,6 +92,7 @@ class Server:
         if self.process.poll() is None:
             # The second signal skips the wait for turns that a test left running.
             self.process.send_signal(signal.SIGINT)
+            self.process.send_signal(signal.SIGCONT)
             self.stop()
         if "Traceback" in self.output:
             print(self.output)
@@ -138,3 +145,8 @@ class Server:
             return await agents.publish(resources, caller, source, "agent.yaml", review.digest, draft=draft)
 
         return self.administer(publish)
+
+
+class Worker(Server):
+    ready_line = "Inlay is running turns"
+    arguments = ("worker",)

@@ -25,3 +25,13 @@ def as_operator(work: Callable[[Resources, Caller], Awaitable[T]], config: Confi
             return await work(resources, COMMAND_LINE)
 
     return uvloop.run(run())
+
+
+def raise_open_file_limit() -> None:
+    """Each live turn holds two sockets, and the usual soft limit is 256 or 1,024."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inlay.cli.running import as_operator
+from inlay.cli.running import as_operator, raise_open_file_limit
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -41,7 +41,7 @@ def serve(
     configure_logging()
     config = Config(default_model=_model_from_environment(model) if model else None)
     listener = server.listen(host, port)
-    _raise_open_file_limit()
+    raise_open_file_limit()
 
     async def run(resources: Resources, operator: Caller) -> None:
         await server.serve(
@@ -73,16 +73,6 @@ def _model_from_environment(name: str) -> ModelSettings:
         return ModelSettings(base_url=base_url, name=name, api_key_env="OPENAI_API_KEY")
     except ValidationError as error:
         raise Invalid(f"OPENAI_BASE_URL: {describe_validation(error)}") from None
-
-
-def _raise_open_file_limit() -> None:
-    """Each live turn holds two sockets, and the usual soft limit is 256 or 1,024."""
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _announce(resources: Resources, operator: Caller, address: str) -> None:

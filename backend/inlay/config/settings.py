@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
     allowed_hosts: list[str] = []
     shutdown_grace_s: float = 10
+    worker_timeout_s: PositiveFloat = 8
     erase_after_days: PositiveFloat | None = None
     models: dict[str, ModelSettings] = {}
     local_model: LocalModelSettings = LocalModelSettings()

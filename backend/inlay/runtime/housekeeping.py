@@ -27,8 +27,8 @@ ERASED_AT_ONCE = 100
 @asynccontextmanager
 async def housekeeping(resources: Resources) -> AsyncIterator[None]:
     chores = [
-        asyncio.create_task(_every(DEADLINES_EVERY_S, lambda: flows.end_overdue(resources.store))),
-        asyncio.create_task(_every(SWEEP_EVERY_S, lambda: _sweep(resources))),
+        asyncio.create_task(every(DEADLINES_EVERY_S, lambda: flows.end_overdue(resources.store))),
+        asyncio.create_task(every(SWEEP_EVERY_S, lambda: _sweep(resources))),
     ]
     try:
         yield
@@ -38,7 +38,7 @@ async def housekeeping(resources: Resources) -> AsyncIterator[None]:
         await asyncio.wait(chores)
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             await chore()

@@ -9,7 +9,7 @@ from typing import TypeVar
 from inlay.core.errors import InlayError, TurnFailure
 from inlay.core.turns import Ending
 from inlay.runtime.resources import Resources
-from inlay.store import bus, lifecycle
+from inlay.store import lifecycle
 from inlay.store.database import StorageUnavailable
 from inlay.store.log import ConversationLog
 from inlay.store.tables import Head
@@ -97,7 +97,7 @@ class Job:
                 if head.status == "running" and head.turn == log.turn:
                     lifecycle.settle(locked, Ending(**head.stop) if head.stop else failure)
 
-            self._report_storage_failure()
+            await self.resources.store.report_failed_write(self.key)
             await self.change(settle_what_is_stored)
 
     async def change(self, work: Callable[[ConversationLog], T]) -> T:
@@ -112,11 +112,8 @@ class Job:
             try:
                 return await self.resources.store.change(self.key, fenced)
             except StorageUnavailable:
-                self._report_storage_failure()
+                await self.resources.store.report_failed_write(self.key)
                 await asyncio.sleep(STORAGE_RETRY_S)
-
-    def _report_storage_failure(self) -> None:
-        self.resources.store.bus.publish([bus.failure_topic(self.key)])
 
     def _pulse(self) -> None:
         self._changed.set()

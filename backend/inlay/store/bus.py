@@ -1,6 +1,7 @@
 """Wake-ups. A topic only says "look again": what happened is always read from the database."""
 
 import asyncio
+import uuid
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -11,6 +12,8 @@ POLL_S = 1.0
 
 ACCESS = "access"
 """A user was disabled or a credential revoked."""
+JOBS = "jobs"
+"""A turn is waiting for a worker."""
 
 
 def log_topic(conversation: int) -> str:
@@ -29,7 +32,7 @@ def control_topic(conversation: int) -> str:
 
 
 def failure_topic(conversation: int) -> str:
-    """A write of the running turn failed. Only this process hears of it."""
+    """A write of the running turn failed. This one is news, since the database could not record it."""
     return f"f{conversation}"
 
 
@@ -39,6 +42,8 @@ def history_topic(user_id: int) -> str:
 
 class Bus:
     def __init__(self) -> None:
+        self.origin = uuid.uuid4().hex
+        """Leads each notification to other processes, so that this one can ignore its own."""
         self._listeners: dict[str, set[Callable[[], None]]] = {}
 
     def publish(self, topics: Iterable[str]) -> None:

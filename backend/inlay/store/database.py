@@ -5,19 +5,45 @@ import logging
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import (
+    ArgumentError,
+    DBAPIError,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    SQLAlchemyError,
+)
 
 from inlay.core.errors import Invalid, Unavailable
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 BUSY_TIMEOUT_MS = 5000
-READ_THREADS = 8
+READ_THREADS = 4
+"""For quick reads, and as many again for slow ones, so that searches never hold up the streams."""
+
+_POSTGRES_DEFAULTS = {
+    "application_name": "inlay",
+    "client_encoding": "utf8",
+    # A database that has vanished without a word is noticed in seconds, not hours.
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "1",
+}
+# Chunks and jobs come and go too fast for statistics: a plan made while they were few would scan them all.
+# And a commit that is acknowledged before it is on disk could lose text that has been shown.
+_POSTGRES_SESSION = (
+    "SET enable_seqscan = off; SET jit = off;"
+    " SELECT set_config('synchronous_commit', 'on', false)"
+    " WHERE current_setting('synchronous_commit') = 'off'"
+)
 
 
 class StorageUnavailable(Unavailable):
@@ -50,7 +76,9 @@ def database_url(home: Path, configured: str | None) -> URL:
     except (ArgumentError, ValueError):
         raise Invalid("database_url is not a URL; give one like postgresql://localhost/inlay.") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg")
+        if "@" in f"{url.host}{url.database}":
+            raise Invalid("database_url has an @ in its password. Write it as %40.")
+        return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
         return URL.create("sqlite", database=str(home / url.database))
     raise Invalid("database_url must name a PostgreSQL database or a SQLite file.")
@@ -60,7 +88,7 @@ def _sqlite_engine(url: URL, file: Path) -> Engine:
     # SQLite gives its WAL and shared-memory files the permissions of this one.
     if not file.exists():
         file.touch(mode=0o600)
-    engine = create_engine(url, hide_parameters=True, pool_size=READ_THREADS, max_overflow=-1)
+    engine = create_engine(url, hide_parameters=True, pool_size=2 * READ_THREADS, max_overflow=-1)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: Any) -> None:  # pyright: ignore[reportUnusedFunction]
@@ -79,18 +107,22 @@ def _sqlite_engine(url: URL, file: Path) -> Engine:
 
 
 def _postgres_engine(url: URL) -> Engine:
-    try:
-        return create_engine(
-            url,
-            hide_parameters=True,
-            pool_size=READ_THREADS,
-            max_overflow=-1,
-            connect_args={"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5},
-        )
-    except ImportError:
-        raise Invalid(
-            "PostgreSQL needs the extra `postgres`: pip install '.[postgres]' in a clone."
-        ) from None
+    if not (find_spec("psycopg") and find_spec("procrastinate")):
+        raise Invalid("PostgreSQL needs the extra `postgres`: pip install '.[postgres]' in a clone.")
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        pool_size=2 * READ_THREADS + 1,
+        max_overflow=-1,
+        isolation_level="REPEATABLE READ",
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:  # pyright: ignore[reportUnusedFunction]
+        connection.execute(_POSTGRES_SESSION)
+        connection.commit()
+
+    return engine
 
 
 def sqlite_of(connection: Connection) -> sqlite3.Connection:
@@ -99,12 +131,25 @@ def sqlite_of(connection: Connection) -> sqlite3.Connection:
     return driver
 
 
+def discard(connection: Connection | None) -> None:
+    """Close a connection that may be broken, without giving it back to the pool."""
+    if connection is not None:
+        with suppress(SQLAlchemyError):
+            connection.invalidate()
+            connection.close()
+
+
 class Database:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.engine = _sqlite_engine(url, self.file) if self.file else _postgres_engine(url)
-        self._threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-read")
+        self._quick_threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-read")
+        self._slow_threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-slow-read")
+
+    def __str__(self) -> str:
+        """Never with the password, which the URL's query may hold too."""
+        return str(self.file or self.url.set(drivername="postgresql", query={}))
 
     @property
     def is_sqlite(self) -> bool:
@@ -116,9 +161,17 @@ class Database:
         with storage_errors(), self.engine.connect() as connection:
             if self.is_sqlite:
                 sqlite_of(connection).execute("BEGIN")
-            else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
+            if not self.is_sqlite:
+                # After a rollback psycopg would forget its prepared statements.
+                connection.commit()
+
+    def connect_to_write(self) -> Connection:
+        """On PostgreSQL each statement sees what others committed while it waited for their locks."""
+        connection = self.engine.connect()
+        if not self.is_sqlite:
+            connection.execution_options(isolation_level="READ COMMITTED")
+        return connection
 
     async def read(self, query: Callable[[Connection], T], *, slow: bool = False) -> T:
         """Run `query` on a snapshot. Pass `slow` unless it only looks up a few rows by index.
@@ -127,7 +180,8 @@ class Database:
         """
         if self.is_sqlite and not slow:
             return self._read(query)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._read_again_if_cut, query)
+        threads = self._slow_threads if slow else self._quick_threads
+        return await asyncio.get_running_loop().run_in_executor(threads, self._read_again_if_cut, query)
 
     def _read(self, query: Callable[[Connection], T]) -> T:
         with self.snapshot() as connection:
@@ -143,5 +197,6 @@ class Database:
         return self._read(query)
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._quick_threads.shutdown(cancel_futures=True)
+        self._slow_threads.shutdown(cancel_futures=True)
         self.engine.dispose()

@@ -21,15 +21,14 @@ def revision_of(connection: Connection) -> str | None:
 
 def migrate(database: Database) -> None:
     try:
-        with database.engine.connect() as connection:
+        with database.connect_to_write() as connection:
             revision = revision_of(connection)
             if revision is not None and revision not in REVISIONS:
                 raise Invalid(f"The database has schema {revision}, from a newer Inlay. Upgrade Inlay.")
             if revision != REVISIONS[-1]:
                 _upgrade(connection, database.is_sqlite)
     except DBAPIError as error:
-        where = database.file or database.url.render_as_string(hide_password=True)
-        raise StorageUnavailable(f"Cannot open the database {where}: {error.orig}") from error
+        raise StorageUnavailable(f"Cannot open the database {database}: {error.orig}") from error
 
 
 def _upgrade(connection: Connection, is_sqlite: bool) -> None:
@@ -40,6 +39,8 @@ def _upgrade(connection: Connection, is_sqlite: bool) -> None:
     if is_sqlite:
         sqlite_of(connection).execute("BEGIN IMMEDIATE")
     else:
+        if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+            raise Invalid(f"The database is in {encoding}. Make one with `createdb -E UTF8 -T template0`.")
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

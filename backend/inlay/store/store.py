@@ -1,12 +1,12 @@
 """One process's access to the database."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from inlay.config.settings import Config
-from inlay.store.bus import Bus
-from inlay.store.database import Database, database_url
+from inlay.store import bus, notifications
+from inlay.store.database import Database, StorageUnavailable, database_url
 from inlay.store.log import ConversationLog
 from inlay.store.migrate import migrate
 from inlay.store.tail import Tail
@@ -18,7 +18,7 @@ T = TypeVar("T")
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.bus = Bus()
+        self.bus = bus.Bus()
         self.writer = Writer(database, self.bus)
         self.tail = Tail(database, self.bus)
         self.read = database.read
@@ -27,6 +27,14 @@ class Store:
     async def change(self, key: int, work: Callable[[ConversationLog], T], *, slow: bool = False) -> T:
         """Change one conversation, and return the result once that is durable."""
         return await self.write(lambda transaction: work(transaction.log(key)), key=key, slow=slow)
+
+    async def report_failed_write(self, key: int) -> None:
+        """Tell the conversation's viewers, in other processes too if the database can still pass it on."""
+        topics = [bus.failure_topic(key)]
+        self.bus.publish(topics)
+        if not self.database.is_sqlite:
+            with suppress(StorageUnavailable):
+                await self.read(lambda connection: notifications.send(connection, self.bus.origin, topics))
 
 
 @asynccontextmanager

@@ -151,7 +151,7 @@ class TurnLog:
         results: list[T] = []
         self._step(lambda log: results.append(work(log)))
         await self.flush()
-        return results[0]
+        return results[-1]
 
     def text_added(self, row: StreamingRow) -> None:
         if row.seq is None:

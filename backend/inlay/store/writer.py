@@ -4,29 +4,32 @@ import asyncio
 import logging
 import sqlite3
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, bindparam, func, insert, select
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import Connection, bindparam, insert, select
 
 from inlay.store import bus
-from inlay.store.database import BUSY_TIMEOUT_MS, Database, StorageUnavailable, sqlite_of, storage_errors
+from inlay.store.database import (
+    BUSY_TIMEOUT_MS,
+    Database,
+    StorageUnavailable,
+    discard,
+    sqlite_of,
+    storage_errors,
+)
 from inlay.store.log import ConversationLog, Transaction
+from inlay.store.postgres_commits import PostgresCommits, undoes_batch
 from inlay.store.tables import chunks, conversations
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 TICK_S = 0.05
 WRITES_PER_COMMIT = 32
-NOTIFY_CHANNEL = "inlay"
-TOPICS_PER_NOTIFY = 500
-"""Keeps a payload under PostgreSQL's 8,000 bytes."""
-LOCK_HOLD_MS = 5000
 
 _LOCK = (
     select(conversations.c.key, conversations.c.attempt, conversations.c.turn, conversations.c.status)
@@ -64,13 +67,12 @@ class Source(Protocol):
 
 class Writer:
     def __init__(self, database: Database, wakeups: bus.Bus) -> None:
-        self.origin = uuid.uuid4().hex[:8]
-        """Leads each notification, so that a process can ignore its own."""
         self.enqueue: Callable[[ConversationLog], None] = lambda _log: None
         """Gives a turn to a worker, in the transaction that began it. Set by the dispatch."""
         self._database = database
         self._bus = wakeups
         self._connection: Connection | None = None
+        self._postgres = None if database.is_sqlite else PostgresCommits(database, wakeups.origin)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="inlay-write")
         self._writes: list[Write] = []
         self._urgent: dict[Source, None] = {}
@@ -86,7 +88,8 @@ class Writer:
         """Run `work` in the next commit, and return its result once that is durable.
 
         `key` is the conversation that it changes. Pass `slow` if it takes more than a few milliseconds.
-        It may run on another thread, and it runs even if the caller stops waiting.
+        It may run on another thread, and it runs even if the caller stops waiting. If PostgreSQL
+        loses the transaction it runs again, so all of its effects must be in the transaction.
         """
         if self._task.done():
             raise StorageUnavailable("The server is shutting down. Try again shortly.")
@@ -116,6 +119,8 @@ class Writer:
         self._closing = True
         self._on_tick()
         await self._task
+        if self._postgres:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._postgres.close)
         self._thread.shutdown()
         self._disconnect()
 
@@ -159,8 +164,9 @@ class Writer:
 
     async def _store(self, batch: list[Write]) -> list[Transaction]:
         loop = asyncio.get_running_loop()
-        if not self._database.is_sqlite:
-            return await loop.run_in_executor(self._thread, self._store_on_postgres, batch)
+        if self._postgres:
+            apply = partial(self._apply, batch=batch)
+            return await loop.run_in_executor(self._thread, self._postgres.commit, apply)
         # Statements run on the event loop, where they need not win the GIL back after every row.
         # Only the wait for the disk goes to the thread.
         connection = await self._begin_on_sqlite()
@@ -173,7 +179,7 @@ class Writer:
 
     async def _begin_on_sqlite(self) -> Connection:
         if self._connection is None:
-            self._connection = self._database.engine.connect()
+            self._connection = self._database.connect_to_write()
             sqlite_of(self._connection).execute("PRAGMA busy_timeout=0")
         give_up_at = time.monotonic() + BUSY_TIMEOUT_MS / 1000
         while True:
@@ -186,35 +192,13 @@ class Writer:
                     raise
             await asyncio.sleep(0.002)
 
-    def _begin_on_postgres(self) -> Connection:
-        self._connection = self._connection or self._database.engine.connect()
-        # A frozen process must not keep its locks: the server ends its transaction.
-        self._connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {LOCK_HOLD_MS}")
-        return self._connection
-
-    def _store_on_postgres(self, batch: list[Write]) -> list[Transaction]:
-        try:
-            connection = self._begin_on_postgres()
-        except SQLAlchemyError:
-            # The connection may have died while idle, and nothing has been written on it yet.
-            self._disconnect()
-            connection = self._begin_on_postgres()
-        transactions = self._apply(connection, batch)
-        topics = list({topic for transaction in transactions for topic in transaction.topics})
-        for start in range(0, len(topics), TOPICS_PER_NOTIFY):
-            payload = " ".join([self.origin, *topics[start : start + TOPICS_PER_NOTIFY]])
-            connection.execute(select(func.pg_notify(NOTIFY_CHANNEL, payload)))
-        connection.commit()
-        return transactions
-
     def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            with suppress(SQLAlchemyError):
-                connection.invalidate()
-                connection.close()
+        discard(self._connection)
+        self._connection = None
 
     def _apply(self, connection: Connection, batch: list[Write]) -> list[Transaction]:
+        for write in batch:
+            write.result = write.error = None
         transactions = [self._apply_text(connection, batch)]
         for write in batch:
             if write.work is None:
@@ -258,7 +242,7 @@ class Writer:
                 yield
         except Exception as error:
             write.error = error
-            if connection.invalidated:
+            if connection.invalidated or undoes_batch(error):
                 raise
             execute("ROLLBACK TO one_write")
         execute("RELEASE one_write")

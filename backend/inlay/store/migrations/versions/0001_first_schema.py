@@ -285,3 +285,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("oidc_subject"),
     )
     search.create(op.get_bind())
+    if op.get_bind().dialect.name == "postgresql":
+        from procrastinate.schema import SchemaManager
+
+        op.get_bind().exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
+        op.create_table(
+            "commit_receipt",
+            sa.Column("writer", sa.String(), primary_key=True),
+            sa.Column("batch", sa.BigInteger(), nullable=False),
+            sa.Column("since", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now()),
+        )

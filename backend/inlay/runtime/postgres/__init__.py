@@ -1,0 +1,1 @@
+"""Running turns on several machines, through Procrastinate's queue."""

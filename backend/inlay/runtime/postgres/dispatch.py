@@ -1,0 +1,42 @@
+"""On PostgreSQL an accepted turn becomes a job, which any worker may take."""
+
+import asyncio
+
+from inlay.runtime.housekeeping import every
+from inlay.runtime.postgres.queue import Queue
+from inlay.runtime.postgres.recovery import Recovery
+from inlay.runtime.postgres.worker import Worker
+from inlay.runtime.resources import Resources
+from inlay.store import notifications
+from inlay.store.log import ConversationLog
+
+
+class PostgresDispatch:
+    def __init__(self, resources: Resources, *, working: bool) -> None:
+        self._resources = resources
+        self._working = working
+        self._queue = Queue(resources.store)
+        self._recovery = Recovery(resources, self._queue)
+        self._worker: Worker | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def enqueue(self, log: ConversationLog) -> None:
+        self._queue.defer(log)
+
+    async def start(self) -> None:
+        store, recovery = self._resources.store, self._recovery
+        self._tasks.append(asyncio.create_task(notifications.listen(store.database, store.bus)))
+        await recovery.at_start()
+        if self._working:
+            self._worker = Worker(self._resources, self._queue, recovery, await self._queue.register_worker())
+            self._tasks.append(asyncio.create_task(every(recovery.beat_s, self._worker.beat)))
+        self._tasks.append(asyncio.create_task(every(recovery.beat_s, recovery.retry_stalled)))
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        if self._worker:
+            await self._worker.drain(hurry)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
