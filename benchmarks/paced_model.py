@@ -9,6 +9,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -42,10 +43,12 @@ def _event(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
 
 _TOKENS = [_event({"role": "assistant", "content": f"{word} "}) for word in _WORDS]
 _END = _event({}, "stop") + b"data: [DONE]\n\n"
+_last_body = deque[bytes](maxlen=1)
 
 
 async def _complete(request: web.Request) -> web.StreamResponse:
     body = await request.read()
+    _last_body.append(body)
     # Parsing a long history would charge the caller with the model's time.
     last_message = max(body.rfind(b'"assistant"'), 0)
     ordered = _ORDER.findall(body, last_message)
@@ -63,9 +66,15 @@ async def _complete(request: web.Request) -> web.StreamResponse:
     return response
 
 
+async def _last_request(_: web.Request) -> web.Response:
+    """Lets a benchmark check what the model was really sent."""
+    return web.Response(body=_last_body[0], content_type="application/json")
+
+
 @dataclass
 class PacedModel:
     url: str
+    pid: int
 
     def toml(self) -> str:
         return f'[models.default]\nbase_url = "{self.url}"\nname = "paced"\ncontext_tokens = 1000000\n'
@@ -76,7 +85,7 @@ def paced_model() -> Iterator[PacedModel]:
     with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout
         try:
-            yield PacedModel(process.stdout.readline().strip())
+            yield PacedModel(process.stdout.readline().strip(), process.pid)
         finally:
             process.kill()
 
@@ -84,6 +93,7 @@ def paced_model() -> Iterator[PacedModel]:
 async def _serve() -> None:
     app = web.Application(client_max_size=2**28)
     app.router.add_post("/v1/chat/completions", _complete)
+    app.router.add_get("/v1/last-request", _last_request)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()

@@ -1,0 +1,1 @@
+"""Inlay beside its peers, on one scripted model, in one run."""

@@ -1,0 +1,115 @@
+"""Measures Inlay beside its peers, and prints a Markdown table. Progress goes to standard error."""
+
+import argparse
+import asyncio
+import gc
+import resource
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.paced_model import PacedModel, paced_model
+from benchmarks.peers.driving import say
+from benchmarks.peers.figures import Figure, Results, table
+from benchmarks.peers.measures import QUICK, Measure, Sizes
+from benchmarks.peers.measures.durability import KEPT
+from benchmarks.peers.measures.first_token import FIRST_TOKEN
+from benchmarks.peers.measures.footprint import IDLE, STORAGE
+from benchmarks.peers.measures.load import CAPACITY, STREAMS
+from benchmarks.peers.measures.reopening import PAGE, REOPEN
+from benchmarks.peers.product import Product, new_session
+from benchmarks.peers.products.inlay import Inlay
+
+PRODUCTS: dict[str, type[Product]] = {
+    "inlay": Inlay,
+}
+MEASURES = {
+    "reopen": REOPEN,
+    "page": PAGE,
+    "streams": STREAMS,
+    "first-token": FIRST_TOKEN,
+    "capacity": CAPACITY,
+    "storage": STORAGE,
+    "idle": IDLE,
+    "kept": KEPT,
+}
+GIVE_UP_S = 600
+OPEN_FILES = 10_240
+FAILED = "failed"
+
+
+async def take(measure: Measure, kind: type[Product], model: PacedModel, sizes: Sizes) -> Sequence[Figure]:
+    with tempfile.TemporaryDirectory() as home:
+        async with new_session() as http, asyncio.timeout(GIVE_UP_S):
+            product = kind(Path(home), model, http)
+            try:
+                await product.start()
+                say(f"  {kind.title}, process {product.pid}")
+                return await measure.take(product, sizes)
+            finally:
+                product.kill()
+
+
+def compare(measures: Sequence[str], kinds: Sequence[type[Product]], sizes: Sizes) -> Results:
+    """Products take turns within a measure, so that a machine's slow spell falls on all of them."""
+    results: Results = {}
+    with paced_model() as model:
+        for name in measures:
+            say(name)
+            measure = MEASURES[name]
+            lines = measure.lines(sizes)
+            for kind in kinds:
+                cells: Sequence[Figure | str] = ["no page"] * len(lines)
+                if kind.has_page or not measure.needs_page:
+                    began = time.perf_counter()
+                    try:
+                        cells = uvloop.run(take(measure, kind, model, sizes))
+                    except Exception:
+                        traceback.print_exc()
+                        cells = [FAILED] * len(lines)
+                    shown = " / ".join(line.cell(cell) for line, cell in zip(lines, cells, strict=True))
+                    say(f"    {shown} (measured in {time.perf_counter() - began:.0f} s)")
+                for line, cell in zip(lines, cells, strict=True):
+                    results.setdefault(line, {})[kind.title] = cell
+    return results
+
+
+def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = text.split(",")
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
+    usual = [name for name in PRODUCTS if name != "open-webui"]
+    parser.add_argument("--only", type=some_of(MEASURES), default=[*MEASURES], help=",".join(MEASURES))
+    parser.add_argument("--products", type=some_of(PRODUCTS), default=usual, help=",".join(PRODUCTS))
+    parser.add_argument("--open-webui", action="store_true", help="add Open WebUI, a large install")
+    parser.add_argument("--quick", action="store_true", help="small sizes, only to see that it all runs")
+    options = parser.parse_args()
+    kinds = [PRODUCTS[name] for name in dict.fromkeys(options.products + ["open-webui"] * options.open_webui)]
+    for kind in kinds:
+        kind.install()
+    # The model and the servers inherit this.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+    # A full collection in the clients would look like a slow server.
+    gc.freeze()
+    results = compare(options.only, kinds, QUICK if options.quick else Sizes())
+    print(table(results, [kind.title for kind in kinds], Inlay.title))
+    if any(FAILED in cells.values() for cells in results.values()):
+        sys.exit("Some measures failed; the lines above the table say why.")
+
+
+if __name__ == "__main__":
+    main()
