@@ -8,7 +8,9 @@ from tests.accounts.browsing import PASSWORD, alert
 
 
 def execute(server, statement):
-    server.administer(lambda resources, _: resources.store.write(lambda each: each.connection.execute(statement)))
+    server.administer(
+        lambda resources, _: resources.store.write(lambda each: each.connection.execute(statement))
+    )
 
 
 def test_a_link_signs_in_once_and_then_explains_itself(server, member, new_browser):
@@ -43,7 +45,9 @@ def test_a_refusal_does_not_tell_whether_the_name_exists(server, with_password, 
     tries = [(with_password.name, "wrong"), ("nobody", PASSWORD), (server.person().name, ""), (markup, "x")]
     answers = [browser.sign_in(name, password) for name, password in tries]
 
-    assert {(each.status_code, alert(each)) for each in answers} == {(401, "The name or the password is wrong.")}
+    assert {(each.status_code, alert(each)) for each in answers} == {
+        (401, "The name or the password is wrong.")
+    }
     assert "<b>" not in answers[-1].text
     assert browser.name is None
 
@@ -72,7 +76,13 @@ def test_signing_in_goes_on_to_a_page_of_this_site_only(with_password, new_brows
     browser = new_browser()
     assert 'action="/signin?next=/c/abc"' in browser.get("/signin?next=/c/abc").text
     assert browser.sign_in(with_password.name, next="/c/abc?at=3").headers["location"] == "/c/abc?at=3"
-    for elsewhere in ("https://example.org", "//example.org", "/\\example.org", "/\t/example.org", "javascript:1"):
+    for elsewhere in (
+        "https://example.org",
+        "//example.org",
+        "/\\example.org",
+        "/\t/example.org",
+        "javascript:1",
+    ):
         assert browser.sign_in(with_password.name, next=elsewhere).headers["location"] == "/"
 
 

@@ -16,10 +16,12 @@ from tests.support.server import Server, unique
 
 @pytest.fixture(scope="module")
 def provider():
-    command = [Path(sys.executable).with_name("oidc-provider-mock"), "--port=0", "--require-nonce=true"]
+    command = [sys.executable, Path(__file__).with_name("provider.py"), "--port=0", "--require-nonce=true"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
-            yield next(found[0] for line in process.stdout if (found := re.search(r"http://[\d.]+:\d+", line)))
+            yield next(
+                found[0] for line in process.stdout if (found := re.search(r"http://[\d.]+:\d+", line))
+            )
         finally:
             process.kill()
 

@@ -45,7 +45,9 @@ async def test_revoking_a_token_ends_its_streams_and_no_others(server, member, b
 
     async with program.events(conversation) as revoked, member.events(conversation) as kept:
         await revoked.until_at_rest()
-        assert (await server.person().request("DELETE", f"/api/account/tokens/{token['id']}")).status_code == 404
+        assert (
+            await server.person().request("DELETE", f"/api/account/tokens/{token['id']}")
+        ).status_code == 404
         assert browser.delete(f"/api/account/tokens/{token['id']}").status_code == 204
         assert (await revoked.until_event("error"))["status"] == 401
         await member.send(conversation, "Still here")
@@ -71,7 +73,9 @@ async def test_the_last_enabled_operator_stays(start_server, database):
         return await by.request("PATCH", f"/api/operator/users/{name}", fields)
 
     await change(one, "admin", disabled=True)
-    raced = await asyncio.gather(change(one, one.name, disabled=True), change(other, other.name, disabled=True))
+    raced = await asyncio.gather(
+        change(one, one.name, disabled=True), change(other, other.name, disabled=True)
+    )
     assert sorted(each.status_code for each in raced) == [200, 409]
     last = one if raced[0].status_code == 409 else other
     assert refusal(await change(last, last.name, operator=False)) == (409, "last_operator")
@@ -87,7 +91,12 @@ async def test_the_commands_manage_users_and_tokens_of_a_running_server(start_se
 
     server.cli("user", "disable", "member")
     assert browser.name is None
-    assert server.cli("user", "list").stdout.splitlines()[-1].split() == ["member", "member", "disabled", "password"]
+    assert server.cli("user", "list").stdout.splitlines()[-1].split() == [
+        "member",
+        "member",
+        "disabled",
+        "password",
+    ]
     assert "last enabled operator" in server.cli("user", "disable", "admin", check=False).stderr
     server.cli("user", "enable", "member")
 

@@ -45,10 +45,17 @@ class _Formatter(logging.Formatter):
         trace = "".join(_trace(error, set())).rstrip() if error else None
         moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         if self._as_json:
-            line = {"time": moment, "level": record.levelname.lower(), "logger": record.name, "message": message}
+            line = {
+                "time": moment,
+                "level": record.levelname.lower(),
+                "logger": record.name,
+                "message": message,
+            }
             return json.dumps({**line, **facts, **({"error": trace} if trace else {})}, default=str)
         pairs = "".join(f" {name}={json.dumps(value, default=str)}" for name, value in facts.items())
-        return f"{moment} {record.levelname} {record.name}: {message}{pairs}" + (f"\n{trace}" if trace else "")
+        return f"{moment} {record.levelname} {record.name}: {message}{pairs}" + (
+            f"\n{trace}" if trace else ""
+        )
 
 
 def _fixed_wording(record: logging.LogRecord) -> str:
@@ -65,7 +72,10 @@ def _trace(error: BaseException, seen: set[int]) -> list[str]:
         return []
     seen.add(id(error))
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    earlier = [*([cause] if cause else []), *(error.exceptions if isinstance(error, BaseExceptionGroup) else ())]
+    earlier = [
+        *([cause] if cause else []),
+        *(error.exceptions if isinstance(error, BaseExceptionGroup) else ()),
+    ]
     # Source lines are left out: a tool's may hold a key, and a template's is an operator's prompt.
     frames = [
         f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}\n'

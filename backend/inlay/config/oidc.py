@@ -45,5 +45,7 @@ class OidcSettings(Section):
     @model_validator(mode="after")
     def _admits_only_some(self) -> Self:
         if not (self.allowed_domains or self.allowed_groups):
-            raise ValueError("list allowed_domains or allowed_groups, or anyone with an account could sign in")
+            raise ValueError(
+                "list allowed_domains or allowed_groups, or anyone with an account could sign in"
+            )
         return self

@@ -50,6 +50,10 @@ class Stopped(BaseModel):
     stopped: int
 
 
+class Owner(BaseModel):
+    name: str
+
+
 class Waiting(BaseModel):
     conversation_id: str
     user: str

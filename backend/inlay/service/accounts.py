@@ -49,7 +49,10 @@ def user_named(connection: Connection, name: str) -> Caller:
 
 
 def _account(user: Row[Any]) -> Account:
-    ways_in = {"has_password": user.password_hash is not None, "single_sign_on": user.oidc_subject is not None}
+    ways_in = {
+        "has_password": user.password_hash is not None,
+        "single_sign_on": user.oidc_subject is not None,
+    }
     return Account.model_validate({**user._asdict(), **ways_in})
 
 
@@ -73,7 +76,10 @@ def end_credentials(transaction: Transaction, *conditions: ColumnElement[bool]) 
 
 def require_browser(connection: Connection, caller: Caller) -> None:
     """A leaked token must not be able to make a way in that outlasts its revocation."""
-    if connection.scalar(select(credentials.c.kind).where(credentials.c.id == caller.credential_id)) == "token":
+    if (
+        connection.scalar(select(credentials.c.kind).where(credentials.c.id == caller.credential_id))
+        == "token"
+    ):
         raise Forbidden("An API token cannot do this. Use the account page, or the `inlay` command.")
 
 
@@ -104,7 +110,12 @@ async def add_user(resources: Resources, caller: Caller, name: str, *, operator:
 
 
 async def change_user(
-    resources: Resources, caller: Caller, name: str, *, disabled: bool | None = None, operator: bool | None = None
+    resources: Resources,
+    caller: Caller,
+    name: str,
+    *,
+    disabled: bool | None = None,
+    operator: bool | None = None,
 ) -> Account:
     caller.require_operator()
 
@@ -143,12 +154,16 @@ async def create_link(resources: Resources, caller: Caller, name: str, base_url:
     return f"{base_url}/signin/link?token={await resources.store.write(create)}"
 
 
-def _issue_token(transaction: Transaction, caller: Caller, name: str, label: str, days: int | None) -> NewToken:
+def _issue_token(
+    transaction: Transaction, caller: Caller, name: str, label: str, days: int | None
+) -> NewToken:
     label = " ".join(label.split())
     if len(label) > MAX_LABEL or any(unicodedata.category(each) in ("Cc", "Cs") for each in label):
         raise Invalid(f"A token's label has up to {MAX_LABEL} characters, and no control character.")
     if days is not None and not 1 <= days <= MAX_TOKEN_DAYS:
-        raise Invalid(f"A token lasts from 1 to {MAX_TOKEN_DAYS} days. Leave days out for one that never expires.")
+        raise Invalid(
+            f"A token lasts from 1 to {MAX_TOKEN_DAYS} days. Leave days out for one that never expires."
+        )
     user = _enabled_user(transaction.connection, name)
     token_id, secret = access.issue(transaction, user.id, "token", label=label, lasts_s=days and days * 86400)
     record_act(transaction, caller, "create_token", user.name, token=token_id)
@@ -159,7 +174,9 @@ async def create_token(
     resources: Resources, caller: Caller, name: str, label: str = "", days: int | None = None
 ) -> str:
     caller.require_operator()
-    token = await resources.store.write(lambda transaction: _issue_token(transaction, caller, name, label, days))
+    token = await resources.store.write(
+        lambda transaction: _issue_token(transaction, caller, name, label, days)
+    )
     return token.secret
 
 
@@ -176,7 +193,9 @@ def _tokens(connection: Connection, *conditions: ColumnElement[bool]) -> TokenLi
     query = (
         select(token.id, users.c.name.label("user"), token.label, token.created_at, token.expires_at)
         .join(users, users.c.id == token.user_id)
-        .where(token.kind == "token", token.expires_at.is_(None) | (token.expires_at > time.time()), *conditions)
+        .where(
+            token.kind == "token", token.expires_at.is_(None) | (token.expires_at > time.time()), *conditions
+        )
         .order_by(token.created_at.desc())
     )
     return TokenList.model_validate({"items": [each._asdict() for each in connection.execute(query)]})

@@ -85,7 +85,7 @@ def _home_files(config: Config) -> Iterator[Path]:
 
 
 def restore(config: Config, file: Path) -> list[str]:
-    """Restore into the database that this home names, never the one that the backup names. Says what it did."""
+    """Restore into the database that this home names, never into the backup's own. Says what it did."""
     dumps = _dumps(config)
     with _file_errors(f"restore {file}"):
         config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -114,7 +114,9 @@ def _unpack(file: Path, folder: Path, dumps: Dumps) -> Manifest:
         with ZipFile(file) as archive:
             manifest = Manifest.model_validate_json(archive.read(MANIFEST))
             if manifest.revision not in REVISIONS:
-                raise Invalid(f"{file} is from a newer Inlay (schema {manifest.revision}). Upgrade Inlay first.")
+                raise Invalid(
+                    f"{file} is from a newer Inlay (schema {manifest.revision}). Upgrade Inlay first."
+                )
             if manifest.database != dumps.kind:
                 raise Invalid(
                     f"{file} is a backup of {manifest.database}, but this home uses {dumps.kind}. "
@@ -125,7 +127,9 @@ def _unpack(file: Path, folder: Path, dumps: Dumps) -> Manifest:
                 runnable = member.is_dir() or member.external_attr >> 16 & 0o100
                 Path(archive.extract(member, folder)).chmod(0o700 if runnable else 0o600)
     except (BadZipFile, zlib.error, EOFError, KeyError, ValidationError):
-        raise Invalid(f"{file} is damaged, or is not a file made by `inlay backup`. Nothing was changed.") from None
+        raise Invalid(
+            f"{file} is damaged, or is not a file made by `inlay backup`. Nothing was changed."
+        ) from None
     return manifest
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from inlay.core.console import AuditTrail, FailureList, InvocationList, SessionList, WaitingList
+from inlay.core.console import AuditTrail, FailureList, InvocationList, Owner, SessionList, WaitingList
 from inlay.core.conversations import Snapshot
 from inlay.core.errors import NotFound
 from inlay.core.position import OpenCall
@@ -94,6 +94,15 @@ async def revoke_session(resources: Resources, caller: Caller, reference: str) -
             transaction, caller, "revoke_session", session.conversation_id, owner=session.user
         )
     )
+
+
+async def owner_of(resources: Resources, caller: Caller, conversation_id: str) -> Owner:
+    caller.require_operator()
+
+    def read(connection: Connection) -> Owner:
+        return Owner(name=reading.user_name(connection, anyones(connection, conversation_id).user_id))
+
+    return await resources.store.read(read)
 
 
 async def open_transcript(

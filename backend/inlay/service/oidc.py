@@ -59,8 +59,12 @@ def _provider(settings: OidcSettings) -> Iterator[Any]:
 
 
 def _refused(code: str | None) -> Unauthorized:
-    remedy = "An operator should check the client's id and secret." if code == "invalid_client" else "Try again."
-    return Unauthorized(f"The identity provider did not sign you in ({shorten(code or 'no code', 40)}). {remedy}")
+    remedy = (
+        "An operator should check the client's id and secret." if code == "invalid_client" else "Try again."
+    )
+    return Unauthorized(
+        f"The identity provider did not sign you in ({shorten(code or 'no code', 40)}). {remedy}"
+    )
 
 
 async def begin(resources: Resources, redirect_uri: str) -> tuple[str, dict[str, str]]:
@@ -93,7 +97,9 @@ async def finish(
             claims = {**await provider.userinfo(token=token), **claims}
     _check_admitted(settings, claims)
     return await resources.store.write(
-        lambda transaction: signin.begin_session(transaction, _user_for(transaction, settings, claims), "oidc")
+        lambda transaction: signin.begin_session(
+            transaction, _user_for(transaction, settings, claims), "oidc"
+        )
     )
 
 
@@ -112,7 +118,9 @@ def _check_admitted(settings: OidcSettings, claims: Mapping[str, Any]) -> None:
     if domain in settings.allowed_domains or any(group in settings.allowed_groups for group in groups):
         return
     if settings.allowed_domains and not email:
-        raise Forbidden("The identity provider gave no verified email address for you. Verify it there first.")
+        raise Forbidden(
+            "The identity provider gave no verified email address for you. Verify it there first."
+        )
     raise Forbidden("Your account is not in a domain or group that may use this server. Ask an operator.")
 
 

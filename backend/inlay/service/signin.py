@@ -47,7 +47,9 @@ async def with_link(resources: Resources, secret: str) -> str:
     def redeem(transaction: Transaction) -> str:
         link = credentials.c
         use_up = delete(credentials).where(
-            link.secret_hash == access.hash_secret(secret), link.kind == "link", link.expires_at > transaction.now
+            link.secret_hash == access.hash_secret(secret),
+            link.kind == "link",
+            link.expires_at > transaction.now,
         )
         user_id = transaction.connection.scalar(use_up.returning(link.user_id))
         if user_id is None:
@@ -83,14 +85,14 @@ async def set_password(resources: Resources, caller: Caller, name: str, password
     await _store_password(resources, caller, name, password)
 
 
-async def change_own_password(
-    resources: Resources, caller: Caller, current: str, password: str, address: str
-) -> None:
+async def change_own_password(resources: Resources, caller: Caller, current: str, password: str) -> None:
     await resources.store.read(lambda connection: accounts.require_browser(connection, caller))
     account = await accounts.own_account(resources, caller)
     if account.single_sign_on and not account.has_password:
         raise Forbidden("You sign in through the identity provider, which a password here would bypass.")
-    if account.has_password and not await _verified(resources, caller.name, current, address):
+    # The page calls in process, so every user would share one address, and use up each other's tries.
+    place = f"the account page of {caller.name}"
+    if account.has_password and not await _verified(resources, caller.name, current, place):
         raise Invalid("The current password is wrong.", code="wrong_password")
     await _store_password(resources, caller, caller.name, password)
 
@@ -103,7 +105,9 @@ async def _store_password(resources: Resources, caller: Caller, name: str, passw
     def store(transaction: Transaction) -> None:
         transaction.serialize()
         user = accounts.existing_user(transaction.connection, name)
-        transaction.connection.execute(update(users).where(users.c.id == user.id).values(password_hash=hashed))
+        transaction.connection.execute(
+            update(users).where(users.c.id == user.id).values(password_hash=hashed)
+        )
         _forget_tries(transaction, user.name)
         other = credentials.c
         accounts.end_credentials(
@@ -146,7 +150,9 @@ async def _verified(resources: Resources, name: str, password: str, address: str
 
     this_try, user = await resources.store.write(count_try)
     if not await _with_hasher(password, matches):
-        logger.warning("A password was refused", extra={"facts": {"user": user and user.name, "address": address}})
+        logger.warning(
+            "A password was refused", extra={"facts": {"user": user and user.name, "address": address}}
+        )
         return None
     await resources.store.write(forgive)
     return user
@@ -158,7 +164,9 @@ def _name_subject(name: str) -> str:
 
 
 def _forget_tries(transaction: Transaction, name: str) -> None:
-    transaction.connection.execute(delete(sign_in_attempts).where(sign_in_attempts.c.subject == _name_subject(name)))
+    transaction.connection.execute(
+        delete(sign_in_attempts).where(sign_in_attempts.c.subject == _name_subject(name))
+    )
 
 
 def _count_against(transaction: Transaction, subject: str, most: int) -> int:

@@ -114,7 +114,10 @@ class PostgresDumps:
     def _run(self, program: str, *arguments: str) -> None:
         from psycopg.conninfo import make_conninfo
 
-        where: dict[str, Any] = {**self._url.translate_connect_args(username="user", database="dbname"), **self._url.query}
+        where: dict[str, Any] = {
+            **self._url.translate_connect_args(username="user", database="dbname"),
+            **self._url.query,
+        }
         # Other users of the machine can read a command line, so the password goes in the environment.
         password = where.pop("password", None)
         try:

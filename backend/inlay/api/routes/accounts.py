@@ -1,9 +1,8 @@
 """One's own account and tokens, and the operator's management of users."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from inlay.api.parameters import Called
-from inlay.api.routes.signin import address_of
 from inlay.core import requests
 from inlay.core.accounts import Account, AccountList, NewToken, SignInLink, TokenList
 from inlay.core.text import Text
@@ -38,9 +37,9 @@ async def describe_own_account(called: Called) -> Account:
 
 
 @router.put("/account/password", status_code=204, response_class=Response)
-async def change_own_password(called: Called, request: Request, body: PasswordChange) -> None:
+async def change_own_password(called: Called, body: PasswordChange) -> None:
     """Needs a browser's session, and signs the user out of every other browser."""
-    await signin.change_own_password(called.resources, called.caller, body.current, body.new, address_of(request))
+    await signin.change_own_password(called.resources, called.caller, body.current, body.new)
 
 
 @router.get("/account/tokens")

@@ -15,6 +15,7 @@ from inlay.core.console import (
     LiveOrder,
     LiveState,
     LiveTurns,
+    Owner,
     SessionList,
     Stopped,
     UsageReport,
@@ -59,6 +60,11 @@ async def stop_turns_of_agent(called: Called, agent_id: Identifier) -> Stopped:
 async def read_anyones_conversation(called: Called, conversation_id: str, window: Windowed) -> Response:
     """Audited, as are the events."""
     return JsonResponse(await console.snapshot(called.resources, called.caller, conversation_id, window))
+
+
+@router.get(f"{ONE}/owner")
+async def name_owner(called: Called, conversation_id: str) -> Owner:
+    return await console.owner_of(called.resources, called.caller, conversation_id)
 
 
 @router.get(f"{ONE}/events", response_class=EventStream)

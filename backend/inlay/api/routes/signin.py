@@ -32,10 +32,6 @@ Typed = Annotated[str, Form()]
 Next = Annotated[str, Query(alias="next")]
 
 
-def address_of(request: Request) -> str:
-    return request.client.host if request.client else "unknown"
-
-
 def _local(path: str) -> str:
     return path if _LOCAL_PATH.fullmatch(path) else "/"
 
@@ -90,7 +86,8 @@ async def show_page(called: Called, going_to: Next = "/", out: str | None = None
 async def sign_in_with_password(
     called: Called, request: Request, name: Typed = "", password: Typed = "", going_to: Next = "/"
 ) -> Response:
-    session = signin.with_password(called.resources, name, password, address_of(request))
+    address = request.client.host if request.client else "unknown"
+    session = signin.with_password(called.resources, name, password, address)
     return await _sign_in(called, request, session, going_to, name)
 
 
