@@ -23,10 +23,17 @@ from benchmarks.peers.measures.footprint import IDLE, STORAGE
 from benchmarks.peers.measures.load import CAPACITY, STREAMS
 from benchmarks.peers.measures.reopening import PAGE, REOPEN
 from benchmarks.peers.product import Product, new_session
+from benchmarks.peers.products.chainlit import Chainlit
 from benchmarks.peers.products.inlay import Inlay
+from benchmarks.peers.products.langgraph import LangGraph, LangGraphDelta
+from benchmarks.peers.products.open_webui import OpenWebUI
 
 PRODUCTS: dict[str, type[Product]] = {
     "inlay": Inlay,
+    "chainlit": Chainlit,
+    "langgraph": LangGraph,
+    "langgraph-delta": LangGraphDelta,
+    "open-webui": OpenWebUI,
 }
 MEASURES = {
     "reopen": REOPEN,

@@ -89,6 +89,10 @@ def new_session(headers: dict[str, str] | None = None) -> aiohttp.ClientSession:
     )
 
 
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
+
+
 async def fetch(http: aiohttp.ClientSession, method: str, url: str, **options: Any) -> bytes:
     async with http.request(method, url, **options) as response:
         return await response.read()

@@ -11,7 +11,7 @@ import aiohttp
 from playwright.async_api import BrowserContext
 
 from benchmarks.paced_model import PacedModel
-from benchmarks.peers.product import Chat, Fault, Product, Show, fetch, new_session, with_roles
+from benchmarks.peers.product import Chat, Fault, Product, Show, bearer, fetch, new_session, with_roles
 from inlay.config.settings import Limits
 from inlay_ui.build import ensure_built
 from tests.support.person import Person
@@ -96,7 +96,7 @@ class Inlay(Product):
             "POST",
             f"{self.url}/api/conversations/import",
             json={"agent": "assistant", "messages": with_roles(messages)},
-            headers=_as(self._newest_user),
+            headers=bearer(self._newest_user.token),
         )
         conversation = json.loads(created)["id"]
         self._owners[conversation] = self._newest_user
@@ -104,7 +104,7 @@ class Inlay(Product):
 
     async def reopen(self, conversation: str) -> bytes:
         url = f"{self.url}/api/conversations/{conversation}"
-        return await fetch(self.http, "GET", url, headers=_as(self._owners[conversation]))
+        return await fetch(self.http, "GET", url, headers=bearer(self._owners[conversation].token))
 
     def messages_in(self, reopened: Any) -> list[str]:
         return [row["text"] for row in reopened["rows"] if row["kind"] in ("user", "assistant")]
@@ -114,7 +114,7 @@ class Inlay(Product):
         url = f"{self.url}/api/conversations/{conversation}"
         cursor = json.loads(await self.reopen(conversation))["cursor"]
         async with (
-            new_session(_as(self._owners[conversation])) as http,
+            new_session(bearer(self._owners[conversation].token)) as http,
             http.get(f"{url}/events", params={"after_seq": cursor}) as events,
         ):
             chat = InlayChat(http, url, events.content)
@@ -126,7 +126,3 @@ class Inlay(Product):
     async def sign_in(self, browser: BrowserContext, conversation: str) -> str:
         await browser.request.get(self._server.link(self._owners[conversation].name), max_redirects=0)
         return f"{self.url}/c/{conversation}"
-
-
-def _as(person: Person) -> dict[str, str]:
-    return {"Authorization": f"Bearer {person.token}"}
