@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -136,14 +137,14 @@ async def test_awkward_names_and_schemas_give_a_module_that_only_declares_types(
     assert "absent" not in source
 
 
-def test_a_new_folder_publishes_and_runs_as_written_and_is_never_overwritten(server, member, model, tmp_path):
+def test_a_new_folder_publishes_and_runs_as_written_and_is_never_overwritten(server, model, tmp_path):
     name = unique("my-helper")
-    server.cli("new", name, cwd=tmp_path)
-    server.cli("publish", "--yes", tmp_path / name / f"{name}.yaml")
+    publishing, calling = server.cli("new", name, cwd=tmp_path).stdout.splitlines()[-2:]
     script = model.script(["Hello ", "there"])
-    env = {**server.env, "INLAY_URL": member.url, "INLAY_TOKEN": member.token}
-    caller = [sys.executable, tmp_path / name / "chat.py", script.key]
-    assert subprocess.check_output(caller, env=env, text=True) == "Hello there\n"
+    env = {**server.env, "INLAY_URL": server.url, "PATH": ""}
+    shell = partial(subprocess.check_output, shell=True, env=env, cwd=tmp_path, text=True)
+    assert f"Published {name} version 1." in shell(publishing, input="y\n")
+    assert shell(f"{calling} {script.key}") == "Hello there\n"
     assert "day, " in script.requests[0].system
 
     assert "exists already" in server.cli("new", name, cwd=tmp_path, check=False).stderr

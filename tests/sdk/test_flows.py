@@ -166,9 +166,11 @@ async def test_the_end_of_the_flow_ends_every_wait_and_stops_the_work(client, ta
 
 async def test_the_deadline_ends_the_wait_and_fails_the_block_with_its_settlement(client, talker, model):
     with pytest.raises(inlay.InvocationError, match="deadline") as failed:
-        async with client.flow(deadline_s=3) as flow:
-            async with flow.conversation(talker, model.script([Gate()]).key) as talk:
-                reply = await talk.initial
+        async with (
+            client.flow(deadline_s=3) as flow,
+            flow.conversation(talker, model.script([Gate()]).key) as talk,
+        ):
+            reply = await talk.initial
     assert (failed.value.turns, failed.value.settlement.outcome) == ([reply], "failed")
 
 

@@ -1,6 +1,8 @@
 """`inlay new`: a folder to start an agent from."""
 
 import re
+import shlex
+import sys
 from pathlib import Path
 
 import typer
@@ -32,8 +34,10 @@ def new(name: str) -> None:
         raise Invalid(f"{folder} exists already; choose another name, or move it away.") from None
     except OSError as error:
         raise Invalid(f"Cannot write {error.filename}: {error.strerror}.") from None
+    # In full, since scripts/serve installs into an environment that is not on PATH.
+    python = shlex.quote(sys.executable)
     print(
-        "\nPublish it, and call it while the server runs:\n"
-        f"  inlay publish {folder / name}.yaml\n"
-        f"  INLAY_TOKEN=$(inlay token create admin) python {folder / 'chat.py'}"
+        "\nPublish it, and call it while the server runs (set INLAY_URL if its port is not 8000):\n"
+        f"  {python} -m inlay publish {folder / name}.yaml\n"
+        f"  INLAY_TOKEN=$({python} -m inlay token create admin) {python} {folder / 'chat.py'}"
     )
