@@ -13,12 +13,11 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import IO, Any
 
-import psutil
-
-from tests.data.samples import START, chatgpt, messages
-from tests.support.databases import fresh_database
+from benchmarks.harness import cpu_s, inlay_server, median_ms, memory_mb, report
+from tests.data.samples import START, chatgpt, messages, seeded
 from tests.support.model_server import ModelServer, Pace
 from tests.support.person import Person
 from tests.support.server import Server
@@ -27,8 +26,12 @@ ROWS_EACH = 10
 MESSAGE_CHARACTERS = 400
 LIVE_REPLIES = 5
 REPEATS = 15
+FILL_BATCH = 10_000
 REVIVED_SHARE = 0.05
 """This share of the conversations was last active at a random later time, as when people return to one."""
+
+Reads = dict[str, dict[str, Any]]
+"""Parameters of the history's route, by label."""
 
 
 class Prose:
@@ -63,28 +66,28 @@ async def upload(person: Person, file: IO[bytes]) -> dict[str, Any]:
             yield chunk
 
     with file:
-        report = await person.ok("POST", "/api/imports", content=chunks(), timeout=None)
-    assert not report["failed"] and not report["error"], report
-    return report
+        outcome = await person.ok("POST", "/api/imports", content=chunks(), timeout=None)
+    assert not outcome["failed"] and not outcome["error"], outcome
+    return outcome
 
 
 @asynccontextmanager
 async def measured(server: Server, label: str) -> AsyncIterator[list[str]]:
     """Prints the time, the server's CPU time and memory growth, and whatever the block adds to the list."""
-    process, notes = psutil.Process(server.process.pid), []
-    before = peak = process.memory_info().rss
+    pid, notes = server.process.pid, []
+    before = peak = memory_mb(pid)
 
     async def watch() -> None:
         nonlocal peak
         while True:
-            peak = max(peak, process.memory_info().rss)
-            await asyncio.sleep(0.05)
+            peak = max(peak, memory_mb(pid))
+            await asyncio.sleep(0.2)
 
-    watcher, cpu, began = asyncio.create_task(watch()), sum(process.cpu_times()[:2]), time.perf_counter()
+    watcher, cpu, began = asyncio.create_task(watch()), cpu_s(pid), time.perf_counter()
     yield notes
     watcher.cancel()
-    figures = f"{time.perf_counter() - began:.1f} s, CPU {sum(process.cpu_times()[:2]) - cpu:.1f} s"
-    print(f"{label}: {figures}, memory +{(peak - before) / 2**20:.0f} MB", *notes, sep=", ", flush=True)
+    figures = f"{time.perf_counter() - began:.2f} s, CPU {cpu_s(pid) - cpu:.2f} s"
+    report(label, ", ".join([figures, f"memory +{peak - before:.0f} MB", *notes]))
 
 
 @asynccontextmanager
@@ -125,20 +128,24 @@ async def time_imports(server: Server, model: ModelServer, prose: Prose, count: 
             notes.append(f"live text every {median:.0f} ms, longest wait {longest:.0f} ms")
 
 
-async def fill(person: Person, prose: Prose, count: int) -> None:
+async def fill(person: Person, neighbour: Person, prose: Prose, count: int) -> None:
+    """The neighbour gets a few conversations, spread over the whole time."""
+
     def conversation(number: int) -> dict[str, Any]:
         texts = prose.dialogue()
         texts[-1] += {count // 7: " zygomorphic", count // 3: " 我们明天去北京看猫"}.get(number, "")
         active = prose.chance.uniform(number, count) if prose.chance.random() < REVIVED_SHARE else number
         return {"id": number, "updated_at": START + 60 * active, "messages": messages(*texts)}
 
-    for first in range(0, count, 20_000):
-        await upload(person, file_of(map(conversation, range(first, min(first + 20_000, count)))))
+    for first in range(0, count, FILL_BATCH):
+        await seeded(neighbour, *prose.dialogue())
+        await upload(person, file_of(map(conversation, range(first, min(first + FILL_BATCH, count)))))
+    await seeded(neighbour, *prose.dialogue())
 
 
-async def time_reads(person: Person, prose: Prose, count: int) -> None:
+def reads_of(prose: Prose, count: int) -> Reads:
     words = prose.words
-    reads: dict[str, dict[str, Any]] = {
+    return {
         "history, first page": {},
         "history, 50th page": {"offset": min(4900, count // 2)},
         "search, absent word": {"q": "xylophone"},
@@ -150,15 +157,17 @@ async def time_reads(person: Person, prose: Prose, count: int) -> None:
         "search, prefix": {"q": words[50][:3]},
         "search, pasted message": {"q": prose.message()},
     }
+
+
+async def time_reads(server: Server, person: Person, reads: Reads) -> None:
     async with person.http() as http:
         for label, params in reads.items():
-            times = []
-            for _ in range(REPEATS):
-                began = time.perf_counter()
-                response = await http.get("/api/conversations", params=params)
-                times.append((time.perf_counter() - began) * 1000)
-            found = len(response.raise_for_status().json()["items"])
-            print(f"{label}: median {statistics.median(times):.1f} ms, {found} shown", flush=True)
+            read = partial(http.get, "/api/conversations", params=params)
+            found = len((await read()).raise_for_status().json()["items"])
+            before = cpu_s(server.process.pid)
+            taken_ms = await median_ms(read, REPEATS)
+            cpu_ms = (cpu_s(server.process.pid) - before) * 1000 / REPEATS
+            report(label, f"{taken_ms:.1f} ms, CPU {cpu_ms:.0f} ms, {found} shown")
 
 
 async def time_leaving(server: Server, person: Person) -> None:
@@ -181,19 +190,16 @@ async def main() -> None:
     parser.add_argument("--messages", type=int, default=100_000, help="in each timed import")
     parser.add_argument("--database", default="sqlite")
     options, prose = parser.parse_args(), Prose()
-    with (
-        ModelServer() as model,
-        tempfile.TemporaryDirectory() as home,
-        fresh_database(options.database) as url,
-        Server(home, model.toml(), database_url=url) as server,
-    ):
+    with ModelServer() as model, inlay_server(model.toml(), options.database) as server:
         if options.messages:
             await time_imports(server, model, prose, options.messages)
         if count := options.conversations:
-            person = server.person()
+            person, neighbour = server.person(), server.person()
             async with measured(server, f"fill with {count:,} conversations, {count * ROWS_EACH:,} rows"):
-                await fill(person, prose, count)
-            await time_reads(person, prose, count)
+                await fill(person, neighbour, prose, count)
+            await time_reads(server, person, reads_of(prose, count))
+            few = {f"a user with few conversations: search, {q!r}": {"q": q} for q in ("the", "eta")}
+            await time_reads(server, neighbour, few)
             await time_leaving(server, person)
 
 

@@ -75,6 +75,23 @@ async def test_every_page_agrees_with_a_plain_scan_for_rare_and_common_words(dat
                     assert await found(store, query, limit, offset) == expected[offset : offset + limit]
 
 
+async def test_the_matches_of_other_users_are_never_read(database, tmp_path, monkeypatch):
+    with fresh_database(database) as url:
+        (tmp_path / "inlay.toml").write_text(f'database_url = "{url}"' if url else "")
+        async with open_store(Config(tmp_path)) as store:
+            keys = [await create(store, "common 1ucommon", user_id=user_id) for user_id in (1, 2, 11, 1)]
+            index = await store.read(search._index)
+            match, read = index.match, set()
+
+            def watched(*arguments):
+                read.update(matches := match(*arguments))
+                return matches
+
+            monkeypatch.setattr(index, "match", watched)
+            assert await found(store, "comm") == [(keys[3], 1), (keys[0], 1)]
+            assert read == {keys[0], keys[3]}
+
+
 async def test_erased_words_leave_the_files_and_other_shards_are_not_rewritten(tmp_path):
     def files():
         return b"".join(each.read_bytes() for each in tmp_path.glob("inlay.db*"))

@@ -17,7 +17,7 @@ SNIPPET_LEAD = 30
 SCAN_LENGTH = 2000
 
 Document = tuple[int, int, str]
-"""A conversation's key, a seq, and the terms of that row."""
+"""A conversation's key, a seq, and the terms of that row with a space between each two."""
 
 # Thai and Lao, Myanmar, Khmer, ideographic marks, kana and Bopomofo, Han, Hangul.
 _UNSPACED = (
@@ -63,12 +63,12 @@ def _pairs(run: str) -> list[str]:
     return [run[at : at + 2] for at in range(len(run))]
 
 
-def terms_of(text: str) -> str:
-    """What the index holds for a text: its terms, separated by spaces."""
+def terms_of(text: str) -> list[str]:
+    """What the index holds for a text."""
     folded = fold(text)
     if not folded.isascii():
         folded = _RUN.sub(lambda run: f" {' '.join(_pairs(run[0]))} ", folded)
-    return folded.strip()
+    return folded.split()
 
 
 @dataclass(frozen=True)

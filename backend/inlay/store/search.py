@@ -1,5 +1,6 @@
 """Search: a rebuildable index of titles and closed messages. Everything runs in the caller's transaction."""
 
+from dataclasses import replace
 from typing import Protocol
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
@@ -31,7 +32,7 @@ class Index(Protocol):
     def match(
         self, connection: Connection, user_id: int, query: Query, among: list[int] | None
     ) -> dict[int, int]:
-        """The highest matching seq of each conversation. It may return others' too."""
+        """The highest matching seq of each conversation. It may return some that are not `among`."""
         ...
 
     def is_among(self, column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
@@ -47,8 +48,18 @@ def _index(connection: Connection) -> Index:
     return search_postgres
 
 
-def _documents(conversation: int, entries: Entries) -> list[Document]:
-    return [(conversation, seq, terms) for seq, text in entries if (terms := terms_of(text))]
+def _mark(user_id: int) -> str:
+    """Starts each of a user's terms, so that a search never reads through the matches of other users."""
+    return f"{user_id}u"
+
+
+def _documents(user_id: int, conversation: int, entries: Entries) -> list[Document]:
+    mark = _mark(user_id)
+    return [
+        (conversation, seq, mark + f" {mark}".join(terms))
+        for seq, text in entries
+        if (terms := terms_of(text))
+    ]
 
 
 def create(connection: Connection) -> None:
@@ -61,13 +72,13 @@ def add(connection: Connection, user_id: int, conversation: int, entries: Entrie
 
 def add_new(connection: Connection, user_id: int, entries: dict[int, Entries]) -> None:
     """Index several conversations at once. They are in order of key, and no later one is indexed yet."""
-    if documents := [document for key, each in entries.items() for document in _documents(key, each)]:
+    if documents := [each for key, texts in entries.items() for each in _documents(user_id, key, texts)]:
         _index(connection).add(connection, user_id, documents)
 
 
 def remove(connection: Connection, user_id: int, conversation: int, entries: Entries) -> None:
     """Take out entries, each given once and exactly as it was added."""
-    if documents := _documents(conversation, entries):
+    if documents := _documents(user_id, conversation, entries):
         _index(connection).remove(connection, documents)
 
 
@@ -83,7 +94,13 @@ def find(
     parsed = Query.parse(query)
     if not parsed.words:
         return []
-    found = _newest_matches(connection, user_id, parsed, narrow, offset + limit)[offset:]
+    mark = _mark(user_id)
+    marked = replace(
+        parsed,
+        terms=[mark + term for term in parsed.terms],
+        prefixes=[mark + prefix for prefix in parsed.prefixes],
+    )
+    found = _newest_matches(connection, user_id, marked, narrow, offset + limit)[offset:]
     texts = _texts(connection, found)
     return [
         (key, Hit(seq=seq or None, snippet=parsed.snippet(texts[key]))) for key, seq in found if key in texts
