@@ -4,7 +4,8 @@ import zipfile
 
 from markdown_it import MarkdownIt
 
-from tests.data.samples import imported, newest, seeded
+from inlay.service.transfer.spool import BATCH_ITEMS
+from tests.data.samples import imported, messages, newest, seeded
 from tests.support.model_server import Call, Gate
 from tests.support.person import refusal
 from tests.support.server import unique
@@ -85,6 +86,14 @@ async def test_markdown_and_its_file_name_keep_text_as_text(member):
     archive = zipfile.ZipFile(io.BytesIO((await exported(member, format="markdown")).content))
     [name] = archive.namelist()
     assert "/" not in name and archive.read(name) == response.content
+
+
+async def test_a_zip_of_more_conversations_than_are_held_at_once_is_whole(member):
+    count = BATCH_ITEMS + 1
+    await imported(member, [{"updated_at": 0, "messages": messages(f"Note {n}")} for n in range(count)])
+    archive = zipfile.ZipFile(io.BytesIO((await exported(member, format="markdown")).content))
+    titles = [archive.read(name).decode().partition("\n")[0] for name in archive.namelist()]
+    assert titles == [f"# Note {n}" for n in range(count)]
 
 
 async def test_an_export_holds_only_what_its_caller_may_read(server, member):

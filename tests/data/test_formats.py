@@ -73,6 +73,31 @@ def test_chatgpt_keeps_reasoning_tools_and_sources_and_leaves_out_what_it_hid():
     assert call.data["arguments"] == {"input": "print(2)"} and call.data["call_id"] == result.data["call_id"]
 
 
+def test_chatgpt_links_its_older_citations_and_keeps_a_pin():
+    cited = [{"start_ix": 5, "end_ix": 17, "metadata": {"type": "webpage", "url": "https://example.org/a"}}]
+    reply = gpt_message("assistant", "Leek.【3:0†source】 And 【this】.", citations=cited)
+    [transcript] = read(chatgpt("Dinner", "Soup?", reply, pinned_time=START))
+    assert said(transcript)[1] == ("assistant", "Leek. ([source](<https://example.org/a>)) And 【this】.")
+    assert transcript.pinned
+
+
+def test_a_tree_with_a_broken_link_gives_what_is_left_and_says_what_is_not():
+    lost_end = chatgpt("Dinner", "Soup?", "Leek.", current_node="gone")
+    lost_end["mapping"] = dict(reversed(lost_end["mapping"].items()))
+    stray_end, lost_start = (
+        open_webui("a", "Soup?", "Leek."),
+        open_webui("b", "Hi", "Hello", "Soup?", "Leek."),
+    )
+    stray_end["chat"]["history"]["messages"]["stray"] = {"followUps": ["And bread?"]}
+    stray_end["chat"]["history"]["currentId"] = "stray"
+    del lost_start["chat"]["history"]["messages"]["m1"]
+    assert [said(each) for each in read([lost_end, stray_end, lost_start])] == [
+        ROWS,
+        ROWS,
+        [("notice", "Earlier messages were missing from the file."), *ROWS],
+    ]
+
+
 def test_a_chatgpt_zip_is_read_in_all_of_its_parts_and_no_other_file():
     archive = {
         "export/conversations-001.json": [chatgpt("Second", "b")],
@@ -101,19 +126,38 @@ def test_open_webui_replies_are_the_same_in_the_old_and_the_new_layout():
     old = (
         '<details type="reasoning" done="true">\n<summary>Thought</summary>\n&gt; Check stock.\n</details>\n'
         '<details type="tool_calls" name="pantry" arguments="{&quot;item&quot;: 1}" result="two">\n'
-        "<summary>Tool Executed</summary>\n</details>\nLeek."
+        "<summary>Tool Executed</summary>\n</details>\n"
+        '<details type="code_interpreter" done="true" output="{&quot;stdout&quot;:&quot;3&quot;}">\n'
+        "<summary>Analyzed</summary>\n```python\nprint(3)\n```\n</details>\nLeek."
     )
     new = [
         {"type": "reasoning", "summary": [], "content": [{"type": "output_text", "text": "Check stock."}]},
         {"type": "function_call", "call_id": "c", "name": "pantry", "arguments": '{"item": 1}'},
         {"type": "function_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "two"}]},
+        {"type": "open_webui:code_interpreter", "code": "print(3)", "output": {"stdout": "3"}},
         {"type": "message", "content": [{"type": "output_text", "text": "Leek."}]},
     ]
     first, second = read(
         [open_webui("a", "Soup?", old), open_webui("b", "Soup?", {"content": "", "output": new})]
     )
     assert list(first.rows) == list(second.rows)
-    assert [text for _, text in said(first)] == ["Soup?", "Check stock.", "", "two", "Leek."]
+    assert [text for _, text in said(first) if text] == [
+        "Soup?",
+        "Check stock.",
+        "two",
+        '{"stdout":"3"}',
+        "Leek.",
+    ]
+
+
+def test_open_webui_keeps_an_error_and_an_answer_that_is_not_among_the_output():
+    thought = {"type": "reasoning", "content": [{"type": "output_text", "text": "Hmm."}]}
+    failed, answered = (
+        {"content": "", "error": {"content": "No model."}},
+        {"content": "Leek.", "output": [thought]},
+    )
+    [transcript] = read(open_webui("a", "Soup?", failed, "Soup?", answered))
+    assert said(transcript) == [ROWS[0], ("notice", "No model."), ROWS[0], ("reasoning", "Hmm."), ROWS[1]]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +202,6 @@ CALL = {"call_id": "c", "name": "pantry", "by": "model", "arguments": {}}
     ("bad", "cause"),
     [
         (looped(), "'m1' is its own ancestor"),
-        (chatgpt("Lost", "a", current_node="gone"), "'gone' that is not in the file"),
         (chatgpt("Late", "a", create_time="soon"), "create_time"),
         ({"title": "Nothing"}, "no `mapping`"),
         (7, "no `mapping`"),

@@ -122,9 +122,7 @@ async def test_a_deleted_conversation_stays_deleted_and_its_file_makes_a_new_one
 
 
 async def test_the_report_names_bad_conversations_and_where_the_file_broke_off(member):
-    file = encoded([chatgpt("Good", "1"), chatgpt("Bad", "2", current_node="gone"), chatgpt("Cut", "3")])[
-        :-20
-    ]
+    file = encoded([chatgpt("Good", "1"), chatgpt("Bad", "2", create_time="soon"), chatgpt("Cut", "3")])[:-20]
     report = (await upload(member, file)).json()
     assert (report["imported"], report["failed"], report["done"]) == (1, 1, True)
     assert (report["failures"][0]["position"], report["failures"][0]["title"]) == (2, "Bad")
@@ -216,8 +214,8 @@ async def test_the_command_imports_beside_a_running_server_and_fails_on_a_bad_co
     server, member, tmp_path
 ):
     file = tmp_path / "conversations.json"
-    file.write_bytes(encoded([chatgpt("Good", "1", "2"), chatgpt("Bad\x1b[2J", "3", current_node="gone")]))
+    file.write_bytes(encoded([chatgpt("Good", "1", "2"), chatgpt("Bad\x1b[2J", "3", create_time="soon")]))
     done = server.cli("import", file, "--user", member.name, check=False)
     assert done.returncode == 1 and "Imported 1 (2 messages)" in done.stdout
-    assert "Conversation 2 (Bad [2J): It refers to a message 'gone'" in done.stderr
+    assert "Conversation 2 (Bad [2J): create_time:" in done.stderr
     assert await titles(member) == ["Good"]

@@ -12,6 +12,8 @@ from inlay.service.transfer.transcript import Dialogue, Transcript, branch, read
 # Citations and widgets sit in the text between private-use characters.
 _MARKER = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue203\ue204\ue206]")
 _ENTITY = re.compile('\ue200entity\ue202\\["[^"]*", ?"([^"]*)"')
+# Older replies cite with such a mark, and list its source by its offset in the text.
+_OLD_CITATION = re.compile("【[^【】†]*†[^【】]*】")
 _UNSHOWN = ("reasoning_recap", "user_editable_context", "model_editable_context")
 
 
@@ -25,6 +27,7 @@ class _Conversation(BaseModel):
     update_time: Moment | None = None
     is_archived: bool | None = None
     is_starred: bool | None = None
+    pinned_time: Moment | None = None
 
 
 class _Author(BaseModel):
@@ -42,12 +45,21 @@ class _Content(BaseModel):
     parts: list[Any] | None = None
     text: str | None = None
     result: str | None = None
-    thoughts: list[_Thought] | None = None
+    thoughts: list[_Thought] | str | None = None
 
 
 class _Reference(BaseModel):
     matched_text: str | None = None
     alt: str | None = None
+
+
+class _Source(BaseModel):
+    url: str | None = None
+
+
+class _Citation(BaseModel):
+    start_ix: int | None = None
+    metadata: _Source | None = None
 
 
 class _Attachment(BaseModel):
@@ -58,6 +70,7 @@ class _Metadata(BaseModel):
     is_visually_hidden_from_conversation: bool | None = None
     model_slug: str | None = None
     content_references: list[_Reference] | None = None
+    citations: list[_Citation] | None = None
     attachments: list[_Attachment] | None = None
 
 
@@ -71,11 +84,12 @@ class _Message(BaseModel):
 
 def read(record: dict[str, Any], transcript: Transcript) -> None:
     conversation = _Conversation.model_validate(record)
-    transcript.source_id = conversation.conversation_id or conversation.id
+    transcript.source_id = conversation.conversation_id or conversation.id or None
     transcript.describe(conversation.title, conversation.create_time, conversation.update_time)
-    transcript.archived, transcript.pinned = bool(conversation.is_archived), bool(conversation.is_starred)
+    transcript.archived = bool(conversation.is_archived)
+    transcript.pinned = bool(conversation.is_starred or conversation.pinned_time)
     dialogue = Dialogue(transcript)
-    nodes = branch(conversation.mapping, conversation.current_node, "parent")
+    nodes = branch(conversation.mapping, conversation.current_node, "parent", dialogue)
     messages = ((name, node["message"]) for name, node in nodes if node.get("message"))
     read_each(messages, "Message", lambda each: _add(_Message.model_validate(each), dialogue))
     dialogue.finish()
@@ -94,6 +108,8 @@ def _add(message: _Message, dialogue: Dialogue) -> None:
         dialogue.result(message.author.name or "tool", text)
     elif role != "assistant":
         return
+    elif isinstance(content.thoughts, str):
+        dialogue.say("reasoning", content.thoughts)
     elif content.thoughts:
         parts = [part for thought in content.thoughts for part in (thought.summary, thought.content) if part]
         dialogue.say("reasoning", "\n\n".join(parts))
@@ -112,4 +128,9 @@ def _without_markers(text: str, metadata: _Metadata) -> str:
         entity = _ENTITY.match(marker[0])
         return offered.get(marker[0]) or (entity[1] if entity else "")
 
+    if metadata.citations:
+        urls = {each.start_ix: each.metadata and each.metadata.url for each in metadata.citations}
+        text = _OLD_CITATION.sub(
+            lambda mark: f" ([source](<{url}>))" if (url := urls.get(mark.start())) else mark[0], text
+        )
     return _MARKER.sub(replacement, text)

@@ -5,11 +5,12 @@ a deleted conversation in SQLite's write-ahead log for as long as a slow downloa
 """
 
 import re
+import time
 import zipfile
 from array import array
 from collections.abc import Iterable, Iterator
-from datetime import date
-from typing import NamedTuple
+from datetime import date, datetime
+from typing import Any, NamedTuple, cast
 
 from pydantic import TypeAdapter
 from sqlalchemy import select
@@ -21,6 +22,7 @@ from inlay.service.access import Caller
 from inlay.service.conversations import Target, find_own
 from inlay.service.transfer import markdown
 from inlay.service.transfer.records import EXPORT_VERSION
+from inlay.service.transfer.spool import Spool
 from inlay.store import reading
 from inlay.store.database import Database
 from inlay.store.tables import Head, conversations
@@ -28,6 +30,7 @@ from inlay.store.tables import Head, conversations
 HEADS_PER_PAGE = 200
 ROWS_PER_PAGE = 100
 CHUNK_BYTES = 128 * 1024
+ZIP_EPOCH = datetime(1980, 1, 2).timestamp()
 _ROW = TypeAdapter(Row)
 _LIVE_FIELDS = {"stopping", "activity", "invocation_id", "session", "hit"}
 
@@ -100,10 +103,10 @@ class _Pipe:
     """What ZipFile has written since it was last drained."""
 
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+        self._pieces: Spool[bytes] = Spool()
 
     def write(self, data: bytes) -> int:
-        self._pieces.append(data)
+        self._pieces.append(data, len(data))
         return len(data)
 
     def flush(self) -> None:
@@ -111,21 +114,27 @@ class _Pipe:
 
     close = flush
 
-    def drain(self) -> bytes:
-        written = b"".join(self._pieces)
-        self._pieces.clear()
+    def drain(self) -> Iterable[bytes]:
+        written, self._pieces = self._pieces, Spool()
         return written
 
 
 def _markdown_zip(database: Database, heads: Iterable[Head]) -> Iterator[bytes]:
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED) as archive:
+        # ZipFile keeps an entry for each member, only to write the directory at the end. They wait on disk.
+        archive.filelist = cast(Any, Spool())
         for head in heads:
-            with archive.open(f"{_file_stem(head)}.md", "w") as member:
-                for chunk in _markdown(database, head):
+            entry = zipfile.ZipInfo(
+                f"{_file_stem(head)}.md", time.localtime(max(head.updated_at, ZIP_EPOCH))[:6]
+            )
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as member:
+                for chunk in _in_chunks(_markdown(database, head)):
                     member.write(chunk)
-                    yield pipe.drain()
-    yield pipe.drain()
+                    yield from pipe.drain()
+            archive.NameToInfo.clear()
+    yield from pipe.drain()
 
 
 def _file_stem(head: Head) -> str:

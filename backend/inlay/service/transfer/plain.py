@@ -30,7 +30,7 @@ class _Header(BaseModel):
 
 def read(record: dict[str, Any], transcript: Transcript) -> None:
     header = _Header.model_validate(record)
-    transcript.source_id = None if header.id is None else str(header.id)
+    transcript.source_id = None if header.id in (None, "") else str(header.id)
     transcript.describe(header.title, header.created_at, header.updated_at)
     add_messages(listed(record["messages"], "messages"), transcript)
 

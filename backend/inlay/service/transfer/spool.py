@@ -24,7 +24,7 @@ class Spool(Generic[Item]):
     def __len__(self) -> int:
         return self._count
 
-    def append(self, item: Item, characters: int) -> None:
+    def append(self, item: Item, characters: int = 0) -> None:
         if len(self._batch) >= BATCH_ITEMS or self._batch_characters >= BATCH_CHARACTERS:
             self._spill()
         self._batch.append(item)

@@ -156,15 +156,22 @@ def listed(value: Any, key: str) -> Iterable[Any]:
     return value
 
 
-def branch(nodes: dict[str, Any], leaf: str | None, parent_key: str) -> list[tuple[str, dict[str, Any]]]:
-    """The path from the root of a tree of messages to `leaf`, or to its last node if none is named."""
+def branch(
+    nodes: dict[str, Any], leaf: str | None, parent_key: str, dialogue: Dialogue
+) -> list[tuple[str, dict[str, Any]]]:
+    """The path from the root of a tree of messages to `leaf`, or to its last leaf if that one is gone."""
+    nodes = {name: node for name, node in nodes.items() if isinstance(node, dict)}
+    if leaf not in nodes:
+        parents = {str(node.get(parent_key)) for node in nodes.values()}
+        leaf = next((name for name in reversed(nodes) if name not in parents), next(iter(nodes), None))
     path: dict[str, dict[str, Any]] = {}
-    name: Any = leaf or next(reversed(nodes), None)
+    name = leaf
     while name:
-        if not isinstance(name, str) or not isinstance(node := nodes.get(name), dict):
-            raise Invalid(f"It refers to a message {str(name)[:80]!r} that is not in the file.")
+        if name not in nodes:
+            dialogue.say("notice", "Earlier messages were missing from the file.", code="imported_gap")
+            break
         if name in path:
             raise Invalid(f"Message {name[:80]!r} is its own ancestor.")
-        path[name] = node
-        name = node.get(parent_key)
+        path[name] = nodes[name]
+        name = str(nodes[name].get(parent_key) or "")
     return list(reversed(path.items()))
