@@ -5,12 +5,7 @@ from sqlalchemy import update
 from inlay.service.signin import THROTTLE_S, TRIES_FOR_A_NAME, TRIES_FROM_AN_ADDRESS
 from inlay.store.tables import credentials, sign_in_attempts
 from tests.accounts.browsing import PASSWORD, alert
-
-
-def execute(server, statement):
-    server.administer(
-        lambda resources, _: resources.store.write(lambda each: each.connection.execute(statement))
-    )
+from tests.operator.turns import execute
 
 
 def test_a_link_signs_in_once_and_then_explains_itself(server, member, new_browser):

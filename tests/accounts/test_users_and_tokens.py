@@ -65,7 +65,7 @@ async def test_a_bad_or_taken_name_is_refused(member, operator):
         assert (await operator.request("POST", "/api/operator/users", {"name": name})).status_code == expected
 
 
-async def test_the_last_enabled_operator_stays(start_server, database):
+async def test_the_last_enabled_operator_stays_and_is_the_one_named_at_start(start_server, database):
     server = start_server(database=database)
     one, other = server.person(operator=True), server.person(operator=True)
 
@@ -79,6 +79,10 @@ async def test_the_last_enabled_operator_stays(start_server, database):
     assert sorted(each.status_code for each in raced) == [200, 409]
     last = one if raced[0].status_code == 409 else other
     assert refusal(await change(last, last.name, operator=False)) == (409, "last_operator")
+
+    server.stop()
+    server.start()
+    assert server.output.splitlines()[-1].endswith(f"user link {last.name}")
 
 
 async def test_the_commands_manage_users_and_tokens_of_a_running_server(start_server, new_browser):

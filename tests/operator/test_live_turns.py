@@ -1,31 +1,13 @@
-import json
+import pytest
 
+from tests.operator.turns import hold, publish_chat
 from tests.support.model_server import Call, Gate, HttpError, Usage
 from tests.support.person import of_kind, refusal
-from tests.support.server import unique
 
 
-def publish_chat(server, **fields):
-    """An agent of its own keeps a test's turns apart from those of other tests."""
-    name = unique("agent")
-    nodes = {
-        "answer": {"type": "llm", "next": "wait", "tools": list(fields.get("client_tools", []))},
-        "wait": {"type": "user_turn", "next": "answer"},
-    }
-    server.publish(json.dumps({"id": name, "entry": "answer", "nodes": nodes, **fields}))
-    return name
-
-
-async def hold(model, person, agent="assistant", said="So far. "):
-    """Start a turn that says something and then waits at the gate."""
-    gate = Gate()
-    script = model.script([said, gate, "The rest."] if said else [gate, "The rest."])
-    conversation = await person.start(script.key, agent)
-    await gate.reached
-    if said:
-        async with person.events(conversation) as stream:
-            await stream.until_shown(said)
-    return conversation, gate
+@pytest.fixture
+def server(server_on_each_database):
+    return server_on_each_database
 
 
 async def live(operator, **params):

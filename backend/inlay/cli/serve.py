@@ -78,7 +78,7 @@ def _model_from_environment(name: str) -> ModelSettings:
 async def _announce(resources: Resources, operator: Caller, address: str) -> None:
     from inlay.service import accounts, installation
 
-    config, admin = resources.config, installation.FIRST_OPERATOR
+    config, admin = resources.config, await accounts.first_operator(resources)
     first_start = await installation.record_start(resources, address)
     lines = [f"Inlay is serving on {address}, with its data in {config.home}"]
     if first_start:

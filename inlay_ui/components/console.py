@@ -1,0 +1,73 @@
+"""The frame of the operator's pages, and the parts that several of them use."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay_ui.browser import hook, url_part, view, watch
+from inlay_ui.components import kit
+from inlay_ui.components.shell import plain_page
+from inlay_ui.components.sidebar import Activity
+from inlay_ui.components.tables import Column
+
+_TABS = {
+    "Live": "/operator",
+    "Usage": "/operator/usage",
+    "Agents": "/operator/agents",
+    "Invocations": "/operator/invocations",
+    "Users": "/operator/users",
+    "Audit": "/operator/audit",
+}
+_OUT_OF_DATE = "Reconnecting to the server… What is shown here may be out of date."
+
+
+def polling(state: Any, every_ms: int, /, **asked: Any) -> rx.Component:
+    """Keeps a Polled state current while the tab is in view, and says so when it is not."""
+    offline = view("offline", False)
+    wanted = ~offline & ~(view("hidden", False) & state.loaded)
+    return rx.fragment(
+        Activity.create(),
+        watch(rx.cond(wanted, {**asked, "tick": hook("clock.useTick", int, every_ms)}, None), state.refresh),
+        rx.cond(
+            offline,
+            kit.notice("wifi-off", _OUT_OF_DATE, tone="warning", role="status"),
+            rx.cond(state.problem, kit.notice("circle-alert", state.problem, tone="danger", role="alert")),
+        ),
+    )
+
+
+def once_loaded(state: Any, *children: Any) -> rx.Component:
+    loading = kit.row(kit.spinner(), kit.muted("Loading…"), extra_class="blank loading")
+    return rx.cond(state.loaded, rx.fragment(*children), rx.cond(~state.problem, loading))
+
+
+def console_page(tab: str, state: Any, poller: rx.Component, *children: Any) -> rx.Component:
+    tabs = rx.el.nav(
+        *(
+            kit.link(name, to=path, class_name="", aria_current="page" if name == tab else "false")
+            for name, path in _TABS.items()
+        ),
+        aria_label="Console",
+        class_name="tabs",
+    )
+    not_for_members = kit.stack(
+        rx.el.h2("This page is for operators"),
+        kit.muted("An operator can make you one on the Users page."),
+        kit.link("Back to the chat", to="/"),
+        extra_class="blank",
+    )
+    content = rx.cond(state.forbidden, not_for_members, rx.fragment(tabs, once_loaded(state, *children)))
+    return plain_page("Operator", poller, content)
+
+
+def transcript_link(conversation_id: Any) -> rx.Component:
+    to = f"/operator/c/{url_part(conversation_id)}"
+    return rx.cond(conversation_id, kit.link("Open", to=to, class_name="button compact"))
+
+
+def name(text: Any) -> rx.Component:
+    return rx.el.span(text, title=text, class_name="name")
+
+
+USER = Column("User", lambda record: name(record["user"]), "lead")
+AGENT = Column("Agent", lambda record: kit.row(name(record["agent"]), kit.muted(f"v{record['version']}")))

@@ -1,0 +1,125 @@
+"""`/account`: the visitor's API tokens and password, and signing out."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay.core.accounts import MAX_LABEL, MIN_PASSWORD
+from inlay_ui.browser import action, view
+from inlay_ui.components import kit
+from inlay_ui.components.console import name, once_loaded, polling
+from inlay_ui.components.prompts import ask, confirmation, labelled, shown_once
+from inlay_ui.components.shell import plain_page
+from inlay_ui.components.tables import DAY, Column, local_time, section, table
+from inlay_ui.state.account import OwnAccount, Token
+
+_LIFETIMES = {"30": "30 days", "90": "90 days", "365": "A year", "": "No expiry"}
+
+
+def _identity() -> rx.Component:
+    sign_out = kit.button(
+        kit.icon("log-out"), "Sign out", type="submit", on_click=action("drafts.forgetDrafts")
+    )
+    return kit.row(
+        rx.el.span(OwnAccount.name[:1].upper(), class_name="avatar", aria_hidden="true"),
+        rx.el.div(
+            rx.el.h2(OwnAccount.name, class_name="clip"),
+            kit.muted(rx.cond(OwnAccount.operator, "Operator", "Member")),
+            class_name="grow",
+        ),
+        rx.el.form(sign_out, action="/signout", method="post"),
+        extra_class="identity",
+    )
+
+
+@rx.memo
+def own_tokens() -> rx.Component:
+    def revoke(token: Any) -> rx.Component:
+        return kit.button("Revoke", class_name="button compact", on_click=ask("revoke-token", token))
+
+    label = rx.el.input(
+        name="label", required=True, max_length=MAX_LABEL, auto_complete="off", class_name="field"
+    )
+    create = rx.el.form(
+        labelled("What it is for", label),
+        labelled("Lasts", kit.select("Lasts", _LIFETIMES, name="days", default_value="90")),
+        kit.button("Create token", look="primary", type="submit"),
+        on_submit=OwnAccount.create_token,
+        reset_on_submit=True,
+        class_name="fields",
+    )
+    tokens = table(
+        "API tokens",
+        OwnAccount.tokens,
+        Column("For", lambda token: name(token.label | "No label"), "lead"),
+        Column("Id", lambda token: rx.el.code(token.id)),
+        Column("Created", lambda token: local_time(token.created_at, DAY)),
+        Column("Expires", lambda token: local_time(token.expires_at, DAY) | "Never"),
+        Column("Actions", revoke, "actions"),
+        key="id",
+        empty="You have no API token.",
+    )
+    chosen = view("revoke-token", None, Token)
+    return section(
+        "API tokens",
+        create,
+        shown_once(
+            OwnAccount.secret, "Copy this token now. It is not shown again.", OwnAccount.clear_notices
+        ),
+        tokens,
+        confirmation(
+            "revoke-token",
+            "Revoke this token?",
+            "Any program that uses ",
+            rx.el.strong(chosen.label | chosen.id),
+            " is cut off at once.",
+            label="Revoke token",
+            act=OwnAccount.revoke_token(chosen.id),
+        ),
+        about="A token lets a program act as you.",
+    )
+
+
+@rx.memo
+def own_password() -> rx.Component:
+    def field(
+        label: str, field_name: str, kind: str = "new-password", least: int = MIN_PASSWORD
+    ) -> rx.Component:
+        typed = rx.el.input(
+            type="password",
+            name=field_name,
+            auto_complete=kind,
+            required=True,
+            min_length=least,
+            class_name="field",
+        )
+        return labelled(label, typed)
+
+    form = rx.el.form(
+        rx.cond(OwnAccount.has_password, field("Current password", "current", "current-password", 1)),
+        field("New password", "new"),
+        field("New password again", "again"),
+        kit.button("Save password", type="submit"),
+        on_submit=OwnAccount.set_password,
+        key=OwnAccount.passwords_set,
+        class_name="fields",
+    )
+    saved = "Your password is saved, and your other browsers are signed out."
+    problem = OwnAccount.password_problem
+    return rx.cond(
+        OwnAccount.single_sign_on & ~OwnAccount.has_password,
+        section("Password", about="You sign in through your organisation, so you have no password here."),
+        section(
+            "Password",
+            form,
+            rx.cond(problem, kit.notice("circle-alert", problem, tone="danger", role="alert")),
+            rx.cond(OwnAccount.password_saved, kit.notice("check", saved, tone="accent", role="status")),
+            about=f"A password, of at least {MIN_PASSWORD} characters, lets you sign in without a link.",
+        ),
+    )
+
+
+@rx.page("/account", title="Account · Inlay", on_load=OwnAccount.clear_notices)
+def account_page() -> rx.Component:
+    content = rx.el.div(_identity(), own_tokens(), own_password(), class_name="account")
+    return plain_page("Account", polling(OwnAccount, 60_000), once_loaded(OwnAccount, content))

@@ -1,0 +1,132 @@
+"""`/operator/agents?agent=ID`: an agent's versions, their grants and differences, rollback and withdrawal."""
+
+from typing import Any
+
+import reflex as rx
+
+from inlay_ui.browser import query_param, url_part, view
+from inlay_ui.components import kit
+from inlay_ui.components.console import console_page, polling
+from inlay_ui.components.prompts import answers, ask, confirmation, labelled
+from inlay_ui.components.tables import local_time, section
+from inlay_ui.state.console.versions import Version, Versions
+
+
+def _agent(agent: Any) -> rx.Component:
+    about = rx.cond(agent.published, f"{agent.id} · v{agent.published}", f"{agent.id} · draft")
+    return kit.link(
+        rx.el.div(
+            rx.el.div(agent["title"], class_name="clip"),
+            rx.el.div(about, class_name="about clip"),
+            class_name="grow",
+        ),
+        rx.cond(agent.withdrawn, kit.badge("Withdrawn", tone="warning")),
+        to=f"/operator/agents?agent={url_part(agent.id)}",
+        class_name="item",
+        aria_current=rx.cond(agent.id == Versions.agent, "true", "false"),
+        key=agent.id,
+    )
+
+
+def _listed(title: str, lines: Any) -> rx.Component:
+    items = rx.el.ul(rx.foreach(lines, lambda line: rx.el.li(line)), class_name="abilities")
+    return rx.cond(lines, rx.el.div(rx.el.div(title, class_name="caption"), items))
+
+
+def _version(version: Any) -> rx.Component:
+    standing = rx.cond(
+        version.withdrawn,
+        kit.button("Reinstate", on_click=Versions.reinstate(version.agent, version.version)),
+        rx.fragment(
+            rx.cond(~version.published, kit.button("Roll back to this", on_click=ask("roll-back", version))),
+            kit.button("Withdraw", on_click=ask("withdraw", version)),
+        ),
+    )
+    changes = rx.el.details(
+        rx.el.summary(
+            rx.cond(version.version > 1, f"Changes from version {version.version - 1}", "Definition")
+        ),
+        rx.el.pre(
+            rx.foreach(version.changes, lambda line: rx.el.div(line, data_change=line[0])),
+            class_name="changes",
+        ),
+    )
+    return rx.el.article(
+        kit.row(
+            rx.el.h3(f"Version {version.version}"),
+            rx.cond(version.published, kit.badge("Published", tone="accent")),
+            kit.muted(f"{local_time(version.created_at)} · {version.author}", extra_class="byline"),
+            standing,
+            extra_class="wrap",
+        ),
+        rx.cond(version.withdrawn, kit.notice("ban", f"Withdrawn: {version.withdrawn}", tone="warning")),
+        _listed("Grant and abilities", version.abilities),
+        rx.cond(version.changes, changes, kit.muted("The same as the version before.")),
+        class_name="panel stack version",
+        aria_label=f"Version {version.version}",
+        key=f"{version.agent} {version.version}",
+    )
+
+
+@rx.memo
+def agent_versions() -> rx.Component:
+    whole = {"agent": Versions.agent, "version": None}
+    reinstate = kit.button("Reinstate agent", on_click=Versions.reinstate(Versions.agent, None))
+    shown = section(
+        Versions.title,
+        rx.cond(
+            Versions.withdrawn,
+            kit.notice("ban", f"This agent is withdrawn: {Versions.withdrawn}", reinstate, tone="warning"),
+        ),
+        rx.foreach(Versions.versions, _version),
+        rx.cond(~Versions.versions, kit.muted("It has only a draft so far. Publish it with inlay publish.")),
+        beside=rx.cond(~Versions.withdrawn, kit.button("Withdraw agent", on_click=ask("withdraw", whole))),
+    )
+    return rx.el.div(
+        rx.el.nav(rx.foreach(Versions.agents, _agent), aria_label="Agents"), shown, class_name="split"
+    )
+
+
+@rx.memo
+def version_dialogs() -> rx.Component:
+    older, withdrawn = view("roll-back", None, Version), view("withdraw", None, Version)
+    what = rx.cond(withdrawn.version, f"Version {withdrawn.version} of {withdrawn.agent}", withdrawn.agent)
+    reason = rx.el.input(name="reason", required=True, max_length=500, class_name="field", key=what)
+    return rx.fragment(
+        confirmation(
+            "roll-back",
+            "Roll back?",
+            kit.stack(
+                rx.el.p(
+                    "New conversations will use ",
+                    rx.el.strong(f"version {older.version} of {older.agent}"),
+                    ", and its grant comes into force. Existing ones keep their version.",
+                ),
+                _listed("Gains", older.gains | []),
+                _listed("Loses", older.loses | []),
+            ),
+            label="Roll back",
+            look="primary",
+            act=Versions.roll_back(older.agent, older.version),
+        ),
+        kit.dialog(
+            "withdraw",
+            "Withdraw?",
+            rx.el.p(rx.el.strong(what), " will take no new turn, pinned or not. Its history stays readable."),
+            rx.el.form(
+                labelled("Reason, which its users will see", reason),
+                answers("withdraw", "Withdraw", type="submit"),
+                on_submit=lambda form: [
+                    Versions.withdraw(withdrawn.agent, withdrawn.version, form),
+                    kit.close_dialog("withdraw"),
+                ],
+                class_name="stack",
+            ),
+        ),
+    )
+
+
+@rx.page("/operator/agents", title="Agents · Operator · Inlay")
+def agents_page() -> rx.Component:
+    poller = polling(Versions, 15_000, agent=query_param("agent"))
+    return console_page("Agents", Versions, poller, agent_versions(), version_dialogs())

@@ -1,0 +1,65 @@
+"""The visitor's own account: password and API tokens."""
+
+from typing import Any, TypedDict
+
+import reflex as rx
+
+from inlay.core.errors import Invalid, LimitReached
+from inlay_ui.state.api import segment
+from inlay_ui.state.polled import Polled
+
+TOKENS = "/api/account/tokens"
+
+
+class Token(TypedDict):
+    id: str
+    label: str
+    created_at: str
+    expires_at: str | None
+
+
+class OwnAccount(Polled, rx.State):
+    name: rx.Field[str] = rx.field("")
+    operator: rx.Field[bool] = rx.field(False)
+    has_password: rx.Field[bool] = rx.field(False)
+    single_sign_on: rx.Field[bool] = rx.field(False)
+    tokens: rx.Field[list[Token]] = rx.field(default_factory=list)
+    secret: rx.Field[str] = rx.field("")
+    password_problem: rx.Field[str] = rx.field("")
+    password_saved: rx.Field[bool] = rx.field(False)
+    passwords_set: rx.Field[int] = rx.field(0)
+    """Counts, so that the form empties only once the server has taken it."""
+
+    async def _read(self, asked: dict[str, Any]) -> None:
+        account = await self._get("/api/account")
+        self.name, self.operator = account["name"], account["operator"]
+        self.has_password, self.single_sign_on = account["has_password"], account["single_sign_on"]
+        self.tokens = (await self._get(TOKENS))["items"]
+
+    @rx.event
+    async def set_password(self, form: dict[str, Any]) -> None:
+        self.password_saved, self.password_problem = False, ""
+        try:
+            if form["new"] != form["again"]:
+                raise Invalid("The two new passwords differ. Type them again.")
+            body = {"current": form.get("current", ""), "new": form["new"]}
+            await self._change("PUT", "/api/account/password", body)
+        except (Invalid, LimitReached) as error:
+            self.password_problem = error.detail
+        else:
+            self.password_saved = True
+            self.passwords_set += 1
+
+    @rx.event
+    async def create_token(self, form: dict[str, Any]) -> None:
+        wanted = {"label": form["label"], "days": int(form["days"]) if form["days"] else None}
+        self.secret = (await self._change("POST", TOKENS, wanted))["secret"]
+
+    @rx.event
+    async def revoke_token(self, token_id: str) -> None:
+        self.secret = ""
+        await self._change("DELETE", f"{TOKENS}/{segment(token_id)}")
+
+    @rx.event
+    def clear_notices(self) -> None:
+        self.secret, self.password_problem, self.password_saved = "", "", False

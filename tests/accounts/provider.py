@@ -1,0 +1,21 @@
+"""Runs oidc-provider-mock, a real OpenID Connect provider built on Authlib's server."""
+
+from importlib.metadata import version
+
+from authlib.oauth2.rfc6749 import OAuth2Request
+from oidc_provider_mock.__main__ import run
+from oidc_provider_mock._app import OpenIDCode
+
+
+def restore_names_that_authlib_dropped():
+    """The last release of the provider for Python 3.11 was written for an older Authlib."""
+    OAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
+    OAuth2Request.data = property(lambda request: request.payload.data)
+    OpenIDCode.resolve_client_private_key = lambda self, client: self.get_jwt_config(None)["key"]
+    OpenIDCode.get_client_claims = lambda self, client: {"iss": self.get_jwt_config(None)["iss"]}
+
+
+if __name__ == "__main__":
+    if version("oidc-provider-mock").startswith("0.3."):
+        restore_names_that_authlib_dropped()
+    run()

@@ -1,0 +1,64 @@
+import asyncio
+import stat
+from zipfile import ZipFile
+
+from tests.operator.turns import hold
+from tests.support.person import Person, of_kind, texts
+from tests.support.server import Server
+
+WRITERS = 4
+TOOL = 'import inlay\n\n@inlay.tool\ndef kept() -> int:\n    """Is backed up."""\n    return 1\n'
+
+
+async def test_a_backup_taken_under_load_restores_whole(start_server, model, tmp_path):
+    server = start_server()
+    server.add_tools(TOOL)
+    member, file = server.person(), tmp_path / "inlay.zip"
+    running, _ = await hold(model, member)
+    chats = [await member.start("0") for _ in range(WRITERS)]
+    before = {chat: await member.at_rest(chat) for chat in chats}
+    backing_up = asyncio.create_task(asyncio.to_thread(server.cli, "backup", file))
+
+    async def keep_writing(chat):
+        turn = 0
+        while not backing_up.done():
+            turn += 1
+            await member.chat(chat, str(turn))
+
+    await asyncio.gather(backing_up, *map(keep_writing, chats))
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert "Stop it" in server.cli("restore", file, check=False).stderr
+
+    copy = Server(tmp_path / "copy")
+    copy.cli("restore", file)
+    assert [each.read_text() for each in (copy.home / "tools").glob("*.py")] == [TOOL]
+    with copy:
+        restored = Person(copy.url, member.name, member.token)
+        async with restored.events(running) as stream:
+            await stream.until_shown("So far.")
+        for chat in chats:
+            await restored.at_rest(chat)
+            snapshot = await restored.snapshot(chat, after_seq=0, limit=1000)
+            rows, turns = snapshot["rows"], range(len(of_kind(snapshot, "user")))
+            assert len(turns) > 1, "the backup holds nothing that was written while it ran"
+            assert rows[: len(before[chat]["rows"])] == before[chat]["rows"]
+            assert [row["seq"] for row in rows] == list(range(1, len(rows) + 1))
+            answered = [row for row in rows if row["state"] == "done"]
+            assert texts(answered, "assistant") == [f"echo: {turn}" for turn in turns]
+        assert {each["id"] for each in (await restored.history(q="echo"))["items"]} == set(chats)
+
+
+def test_a_bad_file_is_neither_restored_nor_overwritten(server, tmp_path):
+    file, copy = tmp_path / "inlay.zip", Server(tmp_path / "copy", "# mine")
+    server.cli("backup", file)
+    whole = file.read_bytes()
+    with ZipFile(file) as archive:
+        middle = archive.getinfo("inlay.db").header_offset + 500
+    file.write_bytes(whole[:middle] + bytes(50) + whole[middle + 50 :])
+
+    assert "damaged" in copy.cli("restore", file, check=False).stderr
+    assert [each.read_text() for each in copy.home.iterdir()] == ["# mine"]
+
+    file.write_text("Notes")
+    assert "not an Inlay backup" in server.cli("backup", file, check=False).stderr
+    assert file.read_text() == "Notes"

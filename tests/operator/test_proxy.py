@@ -1,0 +1,17 @@
+from tests.operator.nginx import free_port, nginx
+from tests.support.model_server import Gate
+from tests.support.person import Person
+
+
+async def test_a_first_token_comes_through_a_default_nginx_before_the_reply_ends(
+    server, member, model, tmp_path
+):
+    port, gate = free_port(), Gate()
+    proxied = Person(f"http://127.0.0.1:{port}", member.name, member.token)
+
+    with nginx(tmp_path, f"server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {server.url}; }} }}"):
+        conversation = await proxied.start(model.script(["First ", gate, "and last."]).key)
+        async with proxied.events(conversation) as stream:
+            await stream.until_shown("First")
+            gate.release()
+            await stream.until_shown("First and last.")
