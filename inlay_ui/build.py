@@ -1,10 +1,14 @@
 """`python -m inlay_ui.build` compiles the pages into inlay_ui/compiled, unless they are up to date."""
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,7 +21,8 @@ ROOT = PACKAGE.parent
 COMPILED = PACKAGE / "compiled"
 _WORK = ROOT / ".web"
 _STAMP = "sources.sha256"
-_SOURCES = ("rxconfig.py", "inlay_ui/**/*.py", "assets/**/*.*", "reflex.lock/package*.json")
+_SOURCES = ("rxconfig.py", "inlay_ui/**/*.py", "assets/**/*.*", "backend/inlay/core/sessions.py")
+_LOCKS = "reflex.lock/package*.json"
 
 
 def ensure_built() -> None:
@@ -28,13 +33,28 @@ def ensure_built() -> None:
     with FileLock(ROOT / ".cache" / "pages.lock"):
         if not _is_current():
             print("Building the pages; the first build takes about a minute.", file=sys.stderr)
-            _export()
-            _publish()
+            # A source that is edited during the build must not pass for built. The locks may change in it.
+            sources = _fingerprint(*_SOURCES)
+            with kept_unless_changed(list(ROOT.glob(_LOCKS))):
+                _export()
+            _publish(sources + _fingerprint(_LOCKS))
 
 
-def _fingerprint() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in _SOURCES for path in ROOT.glob(pattern)):
+@contextmanager
+def kept_unless_changed(json_files: list[Path]) -> Iterator[None]:
+    """Reflex rewrites its locks with their keys in varying order, which would dirty a checkout."""
+    before = {path: path.read_bytes() for path in json_files}
+    try:
+        yield
+    finally:
+        for path, content in before.items():
+            if json.loads(path.read_bytes()) == json.loads(content):
+                path.write_bytes(content)
+
+
+def _fingerprint(*patterns: str) -> str:
+    digest = hashlib.sha256(version("reflex").encode())
+    for path in sorted(path for pattern in patterns for path in ROOT.glob(pattern)):
         if COMPILED not in path.parents:
             digest.update(path.relative_to(ROOT).as_posix().encode() + b"\0" + path.read_bytes())
     return digest.hexdigest()
@@ -42,7 +62,7 @@ def _fingerprint() -> str:
 
 def _is_current() -> bool:
     stamp = COMPILED / _STAMP
-    return stamp.exists() and stamp.read_text() == _fingerprint()
+    return stamp.exists() and stamp.read_text() == _fingerprint(*_SOURCES) + _fingerprint(_LOCKS)
 
 
 def _export() -> None:
@@ -78,14 +98,14 @@ def _export() -> None:
     run("-m", "reflex", "export", "--frontend-only", "--no-zip", "--no-ssr")
 
 
-def _publish() -> None:
+def _publish(stamp: str) -> None:
     """Keep only what serving needs. The stamp goes last, so a build that was cut short is made again."""
     shutil.rmtree(COMPILED, ignore_errors=True)
     bundled = shutil.ignore_patterns("js", "css")
     shutil.copytree(_WORK / "build" / "client", COMPILED / "build" / "client", ignore=bundled)
     shutil.copytree(_WORK / "backend", COMPILED / "backend")
     shutil.copy(ROOT / "rxconfig.py", COMPILED)
-    (COMPILED / _STAMP).write_text(_fingerprint())
+    (COMPILED / _STAMP).write_text(stamp)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,20 @@
 import base64
 import contextlib
 import hashlib
+import importlib
 import os
 import re
+import sys
+from collections.abc import Iterator
+from typing import Any, cast
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from inlay_ui.build import COMPILED, ensure_built
+from inlay_ui.preloads import Preloads
 
+_CLIENT = COMPILED / "build" / "client"
 _REFLEX_ENVIRONMENT = {
     "REFLEX_WEB_WORKDIR": str(COMPILED),
     "REFLEX_ENV_MODE": "prod",
@@ -26,16 +32,29 @@ def create_pages(api: ASGIApp) -> ASGIApp:
     os.environ.update(_REFLEX_ENVIRONMENT)
     # Reflex looks for rxconfig.py in the working folder, and only while the app is being made.
     with contextlib.chdir(COMPILED):
+        with _hidden("redis"):
+            importlib.import_module("socketio")
         from inlay_ui.app import app
         from inlay_ui.state.api import connect
 
         connect(api)
-        return _with_headers(app(), _content_security_policy())
+        return _with_headers(app(), _content_security_policy(), Preloads(_CLIENT))
+
+
+@contextlib.contextmanager
+def _hidden(package: str) -> Iterator[None]:
+    """Keeps a library from loading an optional package, for a feature that the pages do not use."""
+    sys.modules.setdefault(package, cast(Any, None))
+    try:
+        yield
+    finally:
+        if sys.modules[package] is None:
+            del sys.modules[package]
 
 
 def _content_security_policy() -> str:
     """Nothing loads from elsewhere, and the only inline scripts that run are those of the build."""
-    page = (COMPILED / "build" / "client" / "index.html").read_text("utf-8")
+    page = (_CLIENT / "index.html").read_text("utf-8")
     scripts = re.findall(r"<script[^>]*>(.+?)</script>", page, re.DOTALL)
     hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
@@ -45,7 +64,7 @@ def _content_security_policy() -> str:
     )
 
 
-def _with_headers(app: ASGIApp, policy: str) -> ASGIApp:
+def _with_headers(app: ASGIApp, policy: str, preloads: Preloads) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -56,6 +75,8 @@ def _with_headers(app: ASGIApp, policy: str) -> ASGIApp:
                 )
                 headers["Content-Security-Policy"] = policy
                 headers["X-Content-Type-Options"] = "nosniff"
+                if links := preloads.links(scope["path"], scope["query_string"]):
+                    headers["Link"] = ", ".join(links)
             await send(message)
 
         await app(scope, receive, send_with_headers if scope["type"] == "http" else send)

@@ -1,6 +1,6 @@
 // Markdown as React elements. Raw HTML stays text, an image becomes a link, and only web and mail links work.
 import MarkdownIt from "markdown-it";
-import { createElement as h, memo, useMemo, useRef } from "react";
+import { createElement as h, memo, useDeferredValue, useMemo, useRef } from "react";
 import { CodeBlock } from "./code.js";
 
 const parser = new MarkdownIt({ html: false, linkify: true });
@@ -56,6 +56,8 @@ const Block = memo(block, unchanged);
 const blocks = (nodes, env) => nodes.map((node, key) => h(Block, { key, node, env }));
 
 const UNSETTLED_BLOCKS = 2;
+const LONG_TEXT = 10_000;
+const FIRST_PAINT_BLOCKS = 12;
 const NOTHING_SETTLED = { length: 0, nodes: [] };
 
 /** While `open`, text only grows, so all but its last blocks are parsed once. */
@@ -66,11 +68,14 @@ export function Markdown({ text, open }) {
     const tail = text.replace(/\r\n?/g, "\n").slice(length);
     const env = {};
     const fresh = parseBlocks(tail, env);
+    if (open) delete env.references; // A link's address may be only half written.
     if (open && fresh.length > UNSETTLED_BLOCKS) {
       const done = tail.split("\n", fresh.at(-UNSETTLED_BLOCKS).token.map[0]).join("\n");
       settled.current = { length: length + done.length + 1, nodes: [...nodes, ...fresh.slice(0, -UNSETTLED_BLOCKS)] };
     }
     return blocks([...nodes, ...fresh], env);
   }, [text, open]);
-  return h("div", { className: open ? "markdown open" : "markdown" }, content);
+  // The end of a long reply is what is in sight, so the rest is drawn after it, without blocking the page.
+  const whole = useDeferredValue(true, open || text.length < LONG_TEXT);
+  return h("div", { className: open ? "markdown open" : "markdown" }, whole ? content : content.slice(-FIRST_PAINT_BLOCKS));
 }

@@ -4,6 +4,7 @@ import { flushSync } from "react-dom";
 import { create } from "zustand";
 import { reveal, scrollToEnd } from "./scroll.js";
 import { getJson, listen } from "./socket.js";
+import { setView } from "./view.js";
 
 const PAGE_ROWS = 200;
 const FIRST_PAINT_ROWS = 16;
@@ -162,6 +163,7 @@ export function Follow({ base, at }) {
     scrollToEnd();
     return () => {
       current.close();
+      for (const onRow of ["editing", "unfolded"]) setView(onRow, 0);
       useTranscript.setState(EMPTY, true);
     };
   }, [base, at]);

@@ -35,9 +35,13 @@ export const focus = (selector) => document.querySelector(selector)?.focus();
 export const isNarrow = () => matchMedia("(max-width: 800px)").matches;
 export const closeDialog = (id) => document.getElementById(id).close();
 export const closeMenu = (id) => document.getElementById(id).hidePopover();
+// Reflex cancels the submit event of every form, and this way fires none.
+export const submitForm = (id) => document.getElementById(id).submit();
 export const leaveFor = (url) => location.assign(url);
 export const minutesBehindUtc = () => new Date().getTimezoneOffset();
 export const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const brief = (values) =>
+  Object.entries(values ?? {}).map(([name, value]) => `${name}: ${pretty(value)}`).join(", ");
 
 export async function copy({ currentTarget: button }, text) {
   if (!(await copyText(text))) return;

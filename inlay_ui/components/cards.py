@@ -100,7 +100,7 @@ def tool_use(row: rx.vars.ObjectVar[Row]) -> rx.Component:
     shown = card(
         "wrench",
         data["name"],
-        rx.cond(arguments, arguments.to_string(), ""),
+        call("view.brief", arguments).to(str),
         status,
         rx.cond(request, labelled("Arguments", value_box(arguments))),
         rx.cond(result, labelled("Result", value_box(result.text, data_seq=result.seq))),

@@ -107,11 +107,11 @@ def first_composer() -> rx.Component:
     )
 
 
-def stop_button() -> rx.Component:
+def stop_button(look: kit.Look = "primary") -> rx.Component:
     return kit.icon_button(
         "square",
         "Stop",
-        look="primary",
+        look=look,
         extra_class="stop",
         on_click=Chat.stop(conversation("id"), conversation("turn")),
         custom_attrs=keys("Stop"),
@@ -128,5 +128,5 @@ def composer(conversation_id: rx.Var[str]) -> rx.Component:
     while_running = rx.fragment(
         rx.cond(_has_text(scope), kit.button("Stop and send", on_click=send(True))), stop_button()
     )
-    otherwise = rx.fragment(rx.cond(status == "awaiting_tool", stop_button()), _send_button(scope))
+    otherwise = rx.fragment(rx.cond(status == "awaiting_tool", stop_button("")), _send_button(scope))
     return _form(scope, lambda _: send(False), rx.cond(status == "running", while_running, otherwise))

@@ -12,17 +12,21 @@ from inlay_ui.state.agents import Agents
 from inlay_ui.state.chat import Chat
 
 SHOWN_CHARACTERS = 4000
+_DOUBLE_CLICK_MS = 500
 _CAUSES = {"error": "Interrupted by an error", "crash": "Interrupted by a server restart"}
 
 
-def _place(row: Any) -> Any:
-    """Names a row among all conversations, so that what was opened on it stays behind on a switch."""
-    return f"{conversation('id')} {row.seq}"
+def _fork(row: Any, form: Any) -> Any:
+    """A double click makes one fork."""
+    event: Any = Chat.fork(conversation("id"), row.seq, form)
+    return event.throttle(_DOUBLE_CLICK_MS)
 
 
 @rx.memo
 def message_editor(row: rx.vars.ObjectVar[Row]) -> rx.Component:
-    cancel = kit.button("Cancel", on_click=set_view("editing", ""))
+    cancel = kit.button(
+        "Cancel", on_click=set_view("editing", 0), custom_attrs={"aria-keyshortcuts": "Escape"}
+    )
     form = rx.el.form(
         rx.el.textarea(
             default_value=row.text,
@@ -39,7 +43,7 @@ def message_editor(row: rx.vars.ObjectVar[Row]) -> rx.Component:
             cancel,
             kit.button("Save as fork", look="primary", type="submit"),
         ),
-        on_submit=lambda form: [Chat.fork(conversation("id"), row.seq, form)],
+        on_submit=lambda form: [_fork(row, form)],
         class_name="editor",
     )
     return rx.cond(Agents.shown.cannot_fork, kit.notice("info", Agents.shown.cannot_fork, cancel), form)
@@ -49,10 +53,10 @@ def message_editor(row: rx.vars.ObjectVar[Row]) -> rx.Component:
 def user_message(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
     text: Any = row.text
     data: Any = row.data
-    cut = (text.length() > SHOWN_CHARACTERS) & (view("unfolded", "") != _place(row))
+    cut = (text.length() > SHOWN_CHARACTERS) & (view("unfolded", 0) != row.seq)
     bubble = rx.el.div(
         rx.el.div(rx.cond(cut, f"{text[:SHOWN_CHARACTERS]}…", text), class_name="said"),
-        rx.cond(cut, kit.button("Show all", class_name="link", on_click=set_view("unfolded", _place(row)))),
+        rx.cond(cut, kit.button("Show all", class_name="link", on_click=set_view("unfolded", row.seq))),
         rx.foreach(
             data.get("files", {}).to(dict[str, str]).keys(),
             lambda name: kit.badge(kit.icon("file", 12), name),
@@ -61,11 +65,11 @@ def user_message(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Com
     )
     actions = rx.el.div(
         kit.copy_button(text),
-        rx.cond(~read_only, kit.icon_button("pencil", "Edit", on_click=set_view("editing", _place(row)))),
+        rx.cond(~read_only, kit.icon_button("pencil", "Edit", on_click=set_view("editing", row.seq))),
         class_name="actions",
     )
     return rx.el.article(
-        rx.cond(view("editing", "") == _place(row), message_editor(row=row), rx.fragment(bubble, actions)),
+        rx.cond(view("editing", 0) == row.seq, message_editor(row=row), rx.fragment(bubble, actions)),
         class_name="message user",
         aria_label="You",
         data_seq=row.seq,
@@ -74,9 +78,7 @@ def user_message(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Com
 
 @rx.memo
 def reply(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
-    regenerate = kit.icon_button(
-        "refresh-cw", "Regenerate", on_click=Chat.fork(conversation("id"), row.seq, {})
-    )
+    regenerate = kit.icon_button("refresh-cw", "Regenerate", on_click=_fork(row, {}))
     data: Any = row.data
     cause = rx.Var.create(_CAUSES).get(data["cause"].to(str), "Interrupted")
     return rx.el.article(

@@ -133,7 +133,7 @@ def _user_menu() -> rx.Component:
     def page(symbol: str, label: str, to: str) -> rx.Component:
         return kit.link(kit.icon(symbol), label, to=to, class_name="item")
 
-    sign_out = kit.menu_item("log-out", "Sign out", type="submit", on_click=action("drafts.forgetDrafts"))
+    sign_out = [action("drafts.forgetDrafts"), action("view.submitForm", "signout")]
     return kit.menu(
         "user-menu",
         page("user-round", "Account", "/account"),
@@ -150,7 +150,8 @@ def _user_menu() -> rx.Component:
             custom_attrs=keys("Show these shortcuts"),
         ),
         rx.el.hr(),
-        rx.el.form(sign_out, action="/signout", method="post"),
+        kit.menu_item("log-out", "Sign out", on_click=sign_out),
+        rx.el.form(id="signout", action="/signout", method="post"),
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,6 +11,7 @@ import reflex as rx
 from pydantic import BaseModel
 
 from inlay.core.conversations import MAX_PAGE, Conversation, ConversationPage
+from inlay.core.search_terms import MOST_TERMS, Query, fold
 from inlay_ui.state.api import call_api
 
 PAGE = 50
@@ -58,7 +60,7 @@ def day_label(day: date, today: date) -> str:
 
 
 def _mark(conversation: Conversation) -> str:
-    if conversation.status == "awaiting_tool":
+    if conversation.waiting:
         return "waiting"
     if conversation.status in ("running", "failed"):
         return conversation.status
@@ -66,9 +68,17 @@ def _mark(conversation: Conversation) -> str:
 
 
 def _snippet(text: str, words: str) -> list[Piece]:
-    pattern = "|".join(sorted(re.findall(r"\w+", words), key=len, reverse=True))
-    pieces = re.split(f"({pattern})", text, flags=re.IGNORECASE) if pattern else [text]
-    return [Piece(piece, matched=index % 2 == 1) for index, piece in enumerate(pieces) if piece]
+    """Marks the words as search finds them, whatever their case and accents."""
+    folded = [fold(character) for character in text]
+    origins = [at for at, letters in enumerate(folded) for _ in letters]
+    marked: set[int] = set()
+    for word in Query.parse(words).words[:MOST_TERMS]:
+        # Other scripts may put no space between words.
+        pattern = rf"(?<![a-z0-9]){word}" if word.isascii() else re.escape(word)
+        for found in re.finditer(pattern, "".join(folded)):
+            marked.update(range(origins[found.start()], origins[found.end() - 1] + 1))
+    runs = groupby(range(len(text)), marked.__contains__)
+    return [Piece("".join(text[at] for at in run), matched) for matched, run in runs]
 
 
 def _entry(conversation: Conversation, filters: Filters) -> Entry:
@@ -129,5 +139,10 @@ class History(rx.State):
         # Pinned conversations lead the list however old they are; a search ranks them like any other.
         pinned = [] if "q" in params else (await self._newest(params | {"pinned": True}, MAX_PAGE)).items
         page = await self._newest(params if "q" in params else params | {"pinned": False}, filters.limit)
-        self.groups = _grouped(pinned + page.items, filters)
+        asking = []
+        if filters.status == "awaiting_tool":
+            # A native agent's turn stays running while it asks for permission.
+            running = await self._newest(params | {"status": "running"}, MAX_PAGE)
+            asking = [each for each in running.items if each.waiting]
+        self.groups = _grouped(pinned + asking + page.items, filters)
         self.has_more, self.loaded = page.has_more, True

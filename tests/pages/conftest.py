@@ -6,14 +6,13 @@
 A page fails its test if a script throws or the content security policy has to block something.
 """
 
-import os
-import shutil
 from pathlib import Path
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from tests.pages.driving import launch_chromium
 from tests.support import acp_agent
 from tests.support.server import Server
 
@@ -30,10 +29,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def browser():
-    on_path = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    executable = os.environ.get("INLAY_TEST_CHROMIUM") or next(on_path, None)
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=executable)
+        yield await launch_chromium(playwright)
 
 
 @pytest.fixture(scope="session")

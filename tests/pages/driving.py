@@ -1,11 +1,19 @@
 """Finding things on a page as a person would: by role and name."""
 
+import os
 import re
+import shutil
 
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
 CONVERSATION_URL = re.compile(r"/c/([^/?]+)")
+
+
+async def launch_chromium(playwright):
+    on_path = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    executable = os.environ.get("INLAY_TEST_CHROMIUM") or next(on_path, None)
+    return await playwright.chromium.launch(executable_path=executable)
 
 
 def button(within, name):

@@ -67,7 +67,9 @@ async def test_the_next_user_of_a_tab_is_sent_nothing_of_the_last(visit, site, u
 
 async def test_pages_may_load_nothing_from_elsewhere_and_unknown_ones_say_so(user):
     response = await user.request("GET", "/c/any")
-    policy = dict(part.strip().split(" ", 1) for part in response.headers["content-security-policy"].split(";"))
+    policy = dict(
+        part.strip().split(" ", 1) for part in response.headers["content-security-policy"].split(";")
+    )
     assert response.status_code == 200
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
     assert policy["img-src"] == policy["connect-src"] == "'self'"

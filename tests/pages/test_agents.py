@@ -1,5 +1,7 @@
 """Graph and native agents on the page: choosing one, its tools and progress, and what cannot be driven."""
 
+import re
+
 from playwright.async_api import expect
 
 from tests.pages.agents import publish, publish_coder, publish_kitchen, publish_with_subagent
@@ -18,7 +20,6 @@ from tests.pages.driving import (
     transcript,
 )
 from tests.support.model_server import Call, Gate, Reasoning
-from tests.support.server import Server
 
 
 def picker(page):
@@ -68,7 +69,9 @@ async def test_another_agents_conversation_is_read_only_until_one_click_switches
 
 async def test_approvals_and_client_tools_can_be_answered_after_a_reload(visit, site, user, model):
     calls = [Call("pantry", {"item": "eggs"}), Call("order", {"item": "milk"}), Call("oven")]
-    script = model.script([Reasoning("Check the stock first."), *calls], Call("order", {"item": "caviar"}), "Bake it.")
+    script = model.script(
+        [Reasoning("Check the stock first."), *calls], Call("order", {"item": "caviar"}), "Bake it."
+    )
     page = await visit(user, f"/?agent={publish_kitchen(site)}")
     await say(page, script.key)
     await expect(waiting(page, "order")).to_contain_text("milk")
@@ -152,7 +155,8 @@ async def test_an_older_version_is_noted_once_and_a_withdrawn_one_says_why(visit
     await expect(composer(page)).to_have_count(0)
     await button(page, "New chat").click()
     await expect(page.get_by_text("Improved")).to_be_visible()
-    await expect(page.get_by_text("runs version")).to_have_count(0)
+    for notice in ("runs version", "small built-in model"):
+        await expect(page.get_by_text(notice)).to_have_count(0)
     await expect(composer(page)).to_be_visible()
 
 
@@ -166,24 +170,20 @@ async def test_an_operator_can_try_a_draft(visit, site):
     assert (await operator.snapshot(await opened(page)))["conversation"]["version"] < 0
 
 
-async def test_the_built_in_model_is_called_small_with_the_way_to_a_stronger_one(visit, tmp_path, user):
-    with Server(tmp_path, pages=True) as unconfigured:
-        page = await visit(unconfigured.person(), server=unconfigured)
-        await expect(page.get_by_text("small built-in model")).to_be_visible()
-        await button(page, "Connect a stronger one").click()
-        await expect(page.get_by_role("dialog")).to_contain_text("[models.default]")
-    page = await visit(user)
-    await expect(picker(page)).to_contain_text("Assistant")
-    await expect(page.get_by_text("small built-in model")).to_have_count(0)
-
-
 async def test_native_chat_shows_its_plan_tools_permission_prompts_and_session(visit, site):
-    page = await visit(site.person(operator=True), f"/?agent={publish_coder(site, max_turns=1)}")
+    operator = site.person(operator=True)
+    page = await visit(operator, f"/?agent={publish_coder(site, max_turns=1)}")
     await say(page, "plan Guess\nplan Read,Fix\ntool grep\nask deploy")
-    await expect(page.get_by_role("list", name="Plan").get_by_role("listitem")).to_contain_text(["Read", "Fix"])
+    await expect(page.get_by_role("list", name="Plan").get_by_role("listitem")).to_contain_text(
+        ["Read", "Fix"]
+    )
     await expect(page.get_by_role("list", name="Plan")).to_have_count(1)
     await expect(card(page, "grep").locator("summary")).to_contain_text("Done")
-    await expect(history(page)).to_contain_text("Waiting for you")
+    await expect(entry(page, "Guess")).to_contain_text("Waiting for you")
+    await answered(operator, "Not waiting")
+    await expect(history(page).locator(".title")).to_have_count(2)
+    await page.get_by_role("combobox", name="Status").select_option(label="Waiting for you")
+    await expect(history(page).locator(".title")).to_have_text([re.compile("Guess")])
     await expect(page.get_by_text("Session live")).to_be_visible()
     await page.reload()
     await button(waiting(page, "deploy"), "Approve").click()

@@ -115,18 +115,23 @@ async def test_edit_and_regenerate_make_forks_that_link_to_an_untouched_origin(v
     before = await user.chat(origin, f"Question {script.key}")
     page = await visit(user, f"/c/{origin}")
 
-    await button(replies(page).last, "Regenerate").click()
+    await button(replies(page).last, "Regenerate").dblclick()
     await expect(replies(page)).to_have_text(["echo: Opening", "Second try"])
     assert await opened(page) != origin
     await page.get_by_role("link", name="Open the original").click()
     await expect(replies(page)).to_have_text(["echo: Opening", "First try"])
 
+    await button(questions(page).first, "Edit").click()
+    await page.keyboard.press("Escape")
+    await expect(page.get_by_role("textbox", name="Edited text")).to_have_count(0)
     await button(questions(page).last, "Edit").click()
     await page.get_by_role("textbox", name="Edited text").fill("Better question")
     await page.keyboard.press("Enter")
     await expect(replies(page)).to_have_text(["echo: Opening", "echo: Better question"])
     await expect(questions(page)).to_have_text(["Opening", "Better question"])
-    await expect(page.get_by_role("link", name="Open the original")).to_be_visible()
+    await page.get_by_role("link", name="Open the original").click()
+    await expect(questions(page)).to_have_text(["Opening", f"Question {script.key}"])
+    assert len((await user.history())["items"]) == 3
     assert (await user.snapshot(origin))["rows"] == before["rows"]
 
 
@@ -181,7 +186,9 @@ async def test_an_import_shows_its_progress(visit, user, tmp_path):
     await expect(page.get_by_role("progressbar")).to_be_visible()
     await expect(page.get_by_label("File to import")).to_be_disabled()
     held.release()
-    await expect(page.get_by_role("dialog")).to_contain_text("Imported 300 conversations with 6,000 messages.")
+    await expect(page.get_by_role("dialog")).to_contain_text(
+        "Imported 300 conversations with 6,000 messages."
+    )
 
 
 async def test_shortcuts_reach_the_main_actions_without_a_mouse(visit, user, model):

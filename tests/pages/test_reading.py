@@ -1,5 +1,8 @@
 """Scrolling, paging, and how text is drawn."""
 
+import re
+
+import pytest
 from playwright.async_api import expect
 
 from tests.pages.driving import (
@@ -17,7 +20,8 @@ from tests.support.model_server import Gate
 
 HOSTILE = """<script>window.ran = true</script>
 
-<img src="/seen-raw" onerror="window.ran = true"> <iframe srcdoc="<script>parent.ran = true</script>"></iframe>
+<img src="/seen-raw" onerror="window.ran = true">
+<iframe srcdoc="<script>parent.ran = true</script>"></iframe>
 
 ![a chart](SITE/seen-image) [one](javascript:alert(1)) [two](JaVaScRiPt&colon;alert(1)) <data:text/html,three>
 [four](/signout) [five][ref] and [safe](SITE/docs), for $5 and $10.
@@ -75,7 +79,9 @@ async def painted(page):
 
 
 async def test_loading_earlier_never_moves_the_row_being_read(visit, user):
-    conversation = await import_messages(user, 1130, text=lambda seq: f"Message {seq}.\n\n" + "word " * (seq % 90))
+    conversation = await import_messages(
+        user, 1130, text=lambda seq: f"Message {seq}.\n\n" + "word " * (seq % 90)
+    )
     page = await visit(user, f"/c/{conversation}")
     await expect(page.get_by_text("Message 1130.")).to_be_in_viewport()
     for first in range(931, 0, -200):
@@ -91,6 +97,37 @@ async def test_loading_earlier_never_moves_the_row_being_read(visit, user):
     await expect(button(page, "Load earlier")).to_have_count(0)
     seqs = await messages(page).evaluate_all("all => all.map(each => Number(each.dataset.seq))")
     assert seqs == list(range(1, 1131))
+
+
+@pytest.mark.timeout(600)
+async def test_ten_thousand_messages_can_be_paged_back_to_the_first(visit, user):
+    await import_messages(user, 10_000)
+    page = await visit(user)
+    await entry(page, "Long").get_by_role("link").click()
+    # Finding by role would walk every row each time.
+    for first in range(9801, 1, -200):
+        await expect(page.locator(f"[data-seq='{first}']")).to_be_attached()
+        await page.locator(".earlier button").dispatch_event("click")
+    await expect(page.locator(".earlier")).to_have_count(0)
+    seqs = await page.evaluate("[...document.querySelectorAll('article')].map(each => +each.dataset.seq)")
+    assert seqs == list(range(1, 10_001))
+    await page.locator(".scroller").press("Home")
+    await expect(page.locator("[data-seq='1']")).to_be_in_viewport()
+
+
+async def test_a_conversation_is_fetched_once_and_shown_without_waiting_for_any_socket(visit, user):
+    conversation = await import_messages(user, 300)
+    page = await visit(user, "/favicon.svg")
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    await page.route_web_socket(re.compile(""), lambda socket: None)
+    await page.goto(f"/c/{conversation}")
+    await expect(page.get_by_text("Message 300.")).to_be_in_viewport()
+    assert len([url for url in requested if url.endswith(f"/api/conversations/{conversation}")]) == 1
+
+    script = await user.request("GET", next(url for url in requested if "entry.client" in url))
+    assert script.headers["content-encoding"] == "gzip"
+    assert "immutable" in script.headers["cache-control"]
 
 
 async def test_the_view_follows_new_text_only_while_it_is_at_the_end(visit, user, model):
@@ -122,13 +159,13 @@ async def test_a_search_hit_opens_at_its_row_and_pages_both_ways(visit, user):
     await import_messages(user, 900, text=lambda seq: f"Message {seq}." + " Crème brûlée" * (seq == 450))
     await answered(user, "Something else")
     page = await visit(user)
-    await page.get_by_role("searchbox").fill("brûlée CREME")
+    await page.get_by_role("searchbox").fill("brulee CRÈME")
     await expect(history(page).get_by_role("listitem")).to_have_count(1)
     await expect(entry(page, "Long").locator("mark")).to_have_text(["Crème", "brûlée"])
     await entry(page, "Long").get_by_role("link").click()
     await expect(transcript(page).get_by_text("Message 450.")).to_be_in_viewport()
     await expect(messages(page)).to_have_count(200)
-    await expect(page.get_by_role("searchbox")).to_have_value("brûlée CREME")
+    await expect(page.get_by_role("searchbox")).to_have_value("brulee CRÈME")
 
     await button(page, "Load earlier").click()
     await expect(messages(page)).to_have_count(400)
