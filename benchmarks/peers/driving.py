@@ -17,6 +17,7 @@ RATE = 50
 """Tokens a second."""
 QUIET_S = 0.1
 STORE_WITHIN_S = 10
+LOOK_AGAIN_S = 0.02
 _prose = cache(Prose)
 
 
@@ -86,7 +87,7 @@ async def flaw_in(product: Product, turns: dict[str, Turn]) -> str:
     while missing := {key: turn for key, turn in missing.items() if not await turn.is_stored(product, key)}:
         if time.monotonic() > deadline:
             return f"{len(missing)} of {len(turns)} turns not stored"
-        await asyncio.sleep(QUIET_S)
+        await asyncio.sleep(LOOK_AGAIN_S)
     return ""
 
 

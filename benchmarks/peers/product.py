@@ -77,11 +77,12 @@ class Product(ABC):
         raise Fault(f"{self.title} has no page")
 
 
-def new_session(headers: dict[str, str] | None = None) -> aiohttp.ClientSession:
+def new_session(headers: dict[str, str] | None = None, keep_alive_s: float = 4) -> aiohttp.ClientSession:
+    """Unless told otherwise, uvicorn drops a connection after 5 idle seconds, even as it is being reused."""
     return aiohttp.ClientSession(
         # On loopback compression only costs, and would be charged to the products that offer it.
         headers={"Accept-Encoding": "identity", **(headers or {})},
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=keep_alive_s),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(),
         read_bufsize=2**20,

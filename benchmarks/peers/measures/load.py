@@ -12,10 +12,13 @@ from benchmarks.peers.measures import Measure, Sizes
 from benchmarks.peers.product import Product
 
 WARMING_TOKENS = 3
+ENOUGH_ROUNDS_S = 25
 SPREAD_S = 2
 """Capacity is about streams, so their sends do not all come in the same instant."""
 REAL_TIME_LAG_S = 1
 PRECISION = 1.1
+BUSY_PERCENT = 80
+MOST_GROWTH = 3
 
 
 def _burst_lines(sizes: Sizes) -> list[Line]:
@@ -30,7 +33,8 @@ async def _burst(product: Product, sizes: Sizes) -> list[Figure]:
     rounds, flaw = [], ""
     async with open_chats(product, sizes.streams) as chats:
         await take_together(chats, [Turn(WARMING_TOKENS) for _ in chats])
-        for _ in range(sizes.rounds):
+        enough = time.monotonic() + ENOUGH_ROUNDS_S
+        while len(rounds) < sizes.rounds and time.monotonic() < enough:
             turns = {conversation: Turn(sizes.stream_tokens) for conversation in chats}
             await until_quiet(product)
             before = cpu_s(product.pid)
@@ -53,42 +57,41 @@ def _capacity_lines(_: Sizes) -> list[Line]:
     return [Line(label, "2.5× as many", least_ratio=2.5, more_is_better=True)]
 
 
-async def _keeps_up(product: Product, streams: int, tokens: int) -> bool:
+async def _trial(product: Product, streams: int, tokens: int) -> tuple[bool, float]:
+    """Whether it kept up, and the percentage of one core that it used."""
     async with open_chats(product, streams) as chats:
         turns = {conversation: Turn(tokens) for conversation in chats}
         await until_quiet(product)
         spenders = [psutil.Process(pid) for pid in (product.pid, product.model.pid, None)]
         for process in spenders:
             process.cpu_percent()
-        began = time.perf_counter()
         await take_together(chats, [*turns.values()], SPREAD_S)
         server, model, clients = (process.cpu_percent() for process in spenders)
         lag_s = percentile([turn.lag_s for turn in turns.values()], 0.95)
-        say(
-            f"    {streams} streams, {time.perf_counter() - began:.1f} s: p95 lag {lag_s:.2f} s; "
-            f"CPU of server {server:.0f}%, model {model:.0f}%, clients {clients:.0f}%"
-        )
-        if lag_s > REAL_TIME_LAG_S:
-            return False
-        if flaw := await flaw_in(product, turns):
-            say(f"    {flaw}")
-        return not flaw
+        flaw = "fell behind" if lag_s > REAL_TIME_LAG_S else await flaw_in(product, turns)
+    say(
+        f"    {streams} streams: {flaw or 'kept up'}, p95 lag {lag_s:.2f} s; "
+        f"CPU of server {server:.0f}%, model {model:.0f}%, clients {clients:.0f}%"
+    )
+    return not flaw, server
 
 
 async def _capacity(product: Product, sizes: Sizes) -> list[Figure]:
-    """Double the streams until it falls behind, then close in."""
+    """Add streams, the more the idler the server was, until it falls behind. Then close in."""
     streams = sizes.streams // 2
     async with open_chats(product, streams // 2) as chats:
         await take_together(chats, [Turn(WARMING_TOKENS) for _ in chats])
     kept, too_many = 0, None
     while too_many is None or too_many > max(kept * PRECISION, kept + 2):
-        if await _keeps_up(product, streams, sizes.stream_tokens):
-            kept = streams
-        else:
-            too_many = streams
+        kept_up, cpu_percent = await _trial(product, streams, sizes.stream_tokens)
+        kept, too_many = (streams, too_many) if kept_up else (kept, streams)
         if kept >= sizes.most_streams:
             return [Figure(kept, capped=True)]
-        streams = kept * 2 if too_many is None else (kept + too_many) // 2
+        if too_many is None:
+            growth = max(BUSY_PERCENT / max(cpu_percent, BUSY_PERCENT / MOST_GROWTH), PRECISION**2)
+            streams = min(int(kept * growth), sizes.most_streams)
+        else:
+            streams = (kept + too_many) // 2
     return [Figure(kept)]
 
 

@@ -114,7 +114,7 @@ class Inlay(Product):
         url = f"{self.url}/api/conversations/{conversation}"
         cursor = json.loads(await self.reopen(conversation))["cursor"]
         async with (
-            new_session(bearer(self._owners[conversation].token)) as http,
+            new_session(bearer(self._owners[conversation].token), keep_alive_s=60) as http,
             http.get(f"{url}/events", params={"after_seq": cursor}) as events,
         ):
             chat = InlayChat(http, url, events.content)

@@ -77,7 +77,7 @@ class LangGraph(Peer):
 
     @asynccontextmanager
     async def chat(self, conversation: str) -> AsyncIterator[Chat]:
-        async with new_session() as http:
+        async with new_session(keep_alive_s=60) as http:
             await self.greet(http)
             yield LangGraphChat(http, f"{self.url}/threads/{conversation}")
 
