@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psycopg
 
+from inlay.config.settings import Config
+
 DATABASES = ["sqlite", "postgresql"]
 START_S = 120
 
@@ -105,3 +107,8 @@ def fresh_database(kind):
     """The `database_url` of an empty database; None stands for SQLite in the home folder."""
     assert kind in DATABASES
     yield None if kind == "sqlite" else shared_postgres().create()
+
+
+def config_for(home, url):
+    (home / "inlay.toml").write_text(f'database_url = "{url}"' if url else "")
+    return Config(home)

@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Protocol
 
-from filelock import FileLock, Timeout
 from sqlalchemy import select, union
 
-from inlay.core.errors import Conflict, Invalid
+from inlay.core.errors import Invalid
 from inlay.runtime.housekeeping import housekeeping
 from inlay.runtime.resources import Resources
 from inlay.runtime.runner import Runner
 from inlay.store import lifecycle
+from inlay.store.database import only_process
 from inlay.store.log import ConversationLog
 from inlay.store.tables import conversations
 
@@ -37,7 +37,7 @@ class LocalDispatch:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._runner = Runner(resources)
-        self._lock = FileLock(f"{resources.store.database.file}.lock", mode=0o600)
+        self._held = ExitStack()
 
     def enqueue(self, log: ConversationLog) -> None:
         # During a shutdown the turn stays unclaimed, and the next start finds it.
@@ -46,11 +46,8 @@ class LocalDispatch:
 
     async def start(self) -> None:
         store = self._resources.store
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            detail = "Stop it, set another INLAY_HOME, or use PostgreSQL for several servers."
-            raise Conflict(f"Another Inlay server is using {store.database.file}. {detail}") from None
+        remedy = "Stop it, set another INLAY_HOME, or use PostgreSQL for several servers."
+        self._held.enter_context(only_process(store.database.file, remedy))
         left_over = union(
             select(conversations.c.key).where(conversations.c.status == "running"),
             select(conversations.c.key).where(conversations.c.worker.is_not(None)),
@@ -62,7 +59,7 @@ class LocalDispatch:
         await self._runner.drain(self._resources.config.settings.shutdown_grace_s, hurry)
 
     async def close(self) -> None:
-        self._lock.release()
+        self._held.close()
 
 
 @asynccontextmanager

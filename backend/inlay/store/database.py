@@ -5,11 +5,12 @@ import logging
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import (
     ArgumentError,
@@ -20,7 +21,7 @@ from sqlalchemy.exc import (
     SQLAlchemyError,
 )
 
-from inlay.core.errors import Invalid, Unavailable
+from inlay.core.errors import Conflict, Invalid, Unavailable
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -129,6 +130,17 @@ def sqlite_of(connection: Connection) -> sqlite3.Connection:
     driver = connection.connection.driver_connection
     assert isinstance(driver, sqlite3.Connection)
     return driver
+
+
+@contextmanager
+def only_process(file: Path | None, remedy: str) -> Iterator[None]:
+    """Hold the lock that a server keeps on its SQLite file."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(f"{file}.lock", mode=0o600, timeout=0))
+        except Timeout:
+            raise Conflict(f"Another Inlay server is using {file}. {remedy}") from None
+        yield
 
 
 def discard(connection: Connection | None) -> None:

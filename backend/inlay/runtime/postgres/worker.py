@@ -76,6 +76,8 @@ class Worker:
                 try:
                     found = await self._fetch(wanted)
                 except Exception as error:
+                    unexpected = not isinstance(error, StorageUnavailable | IntegrityError)
+                    logger.warning("Cannot fetch jobs just now", exc_info=unexpected)
                     await _persistently(lambda error=error: self._make_good(error))
                     found = 0
                 if found == wanted:
@@ -94,8 +96,6 @@ class Worker:
         if isinstance(error, IntegrityError):
             # This worker was silent for so long that it has been forgotten.
             self._id = await self._queue.register_worker()
-        elif not isinstance(error, StorageUnavailable):
-            logger.error("Fetching jobs failed", exc_info=error)
         # A fetch that seemed to fail may have been committed.
         for job in await self._queue.list_jobs_async(status="doing", worker_id=self._id):
             self._take(job)

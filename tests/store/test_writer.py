@@ -1,0 +1,108 @@
+import asyncio
+
+import pytest
+from sqlalchemy import insert
+from sqlalchemy.exc import IntegrityError
+
+from inlay.core.turns import Ending
+from inlay.store import bus, lifecycle, reading
+from inlay.store.store import open_store
+from inlay.store.tables import settings
+from inlay.store.turn_log import TurnLog
+from inlay.store.writer import Superseded
+from tests.support.logs import appending, claimed_turn, rows_of, texts_of
+
+ODD_TEXTS = ["a\x00b", "\\x00 \\ %s %(a)s :name $1 '\"", "\ufeff\uffff\U0010ffff", "\r\n\t ", "é" * 5000]
+
+
+async def test_one_writes_failure_never_fails_its_batch_and_leaves_nothing_behind(store):
+    key = (await claimed_turn(store)).key
+
+    def raises(log):
+        log.append("user", "undone")
+        log.save()
+        raise LookupError
+
+    def breaks_a_constraint(log):
+        log.append("user", "undone")
+        log.save()
+        log.connection.execute(insert(settings), [{"name": "twice", "value": ""}] * 2)
+
+    works = [appending("first"), raises, appending("second"), breaks_a_constraint, appending("third")]
+    outcomes = await asyncio.gather(*(store.change(key, work) for work in works), return_exceptions=True)
+    assert [type(each) for each in outcomes[1::2]] == [LookupError, IntegrityError]
+    assert outcomes[::2] == [2, 3, 4]
+    assert await texts_of(store, key) == ["Hello", "first", "second", "third"]
+
+
+@pytest.mark.parametrize("late", ["text", "row", "ending"])
+async def test_a_superseded_attempt_can_write_nothing_while_its_batch_goes_on(store, late):
+    heads = [await claimed_turn(store) for _ in range(2)]
+    stale, live = logs = [TurnLog(store.writer, head) for head in heads]
+    replies = [log.stream("assistant") for log in logs]
+    for reply in replies:
+        reply.write("before")
+    await asyncio.gather(stale.flush(), live.flush())
+    await store.change(stale.key, lifecycle.recover)
+    await store.change(stale.key, lambda log: lifecycle.claim(log, "successor"))
+    stored = await rows_of(store, stale.key)
+
+    for reply in replies:
+        reply.write(" after")
+    if late == "row":
+        stale.append("notice", "late")
+    last = (
+        stale.commit(lambda log: lifecycle.settle(log, Ending("pause")))
+        if late == "ending"
+        else stale.flush()
+    )
+    refused, _ = await asyncio.gather(last, live.flush(), return_exceptions=True)
+
+    assert isinstance(refused, Superseded)
+    assert await rows_of(store, stale.key) == stored
+    assert [(row.text, row.state) for row in stored[1:]] == [("before", "interrupted")]
+    assert await texts_of(store, live.key) == ["Hello", "before after"]
+
+
+async def test_a_reader_is_woken_only_once_another_connection_can_see_the_write(store):
+    key, seen = (await claimed_turn(store)).key, []
+
+    def look():
+        with store.database.snapshot() as connection:
+            seen.append(reading.row_text(connection, key, 2))
+
+    with store.bus.listening(bus.log_topic(key), look):
+        await store.change(key, appending("stored"))
+    assert seen == ["stored"]
+
+
+async def test_two_writers_on_one_conversation_leave_no_gap_and_lose_no_row(config, store):
+    key = (await claimed_turn(store)).key
+
+    async def add(writer, name):
+        return [await writer.change(key, appending(f"{name}{number}")) for number in range(20)]
+
+    async with open_store(config) as other:
+        ours, theirs = await asyncio.gather(add(store, "a"), add(other, "b"))
+    assert sorted(ours + theirs) == list(range(2, 42))
+    texts = await texts_of(store, key)
+    assert [texts[seq - 1] for seq in theirs] == [f"b{number}" for number in range(20)]
+
+
+async def test_any_text_comes_back_unchanged_open_or_closed(store):
+    for text in ODD_TEXTS:
+        head = await claimed_turn(store, text)
+        log = TurnLog(store.writer, head)
+        reply = log.stream("assistant")
+        for piece in (text[:2], text[2:]):
+            reply.write(piece)
+            await log.flush()
+        assert await texts_of(store, head.key) == [text, text]
+        reply.close({text: [text]})
+        log.set(activity=text)
+        await log.commit(lambda locked, text=text: locked.rename(text))
+        closed = (await rows_of(store, head.key))[-1]
+        stored = (await store.read(lambda connection, head=head: reading.heads(connection, [head.key])))[
+            head.key
+        ]
+        assert (closed.text, closed.data, stored.title, stored.activity) == (text, {text: [text]}, text, text)
