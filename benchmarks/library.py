@@ -126,6 +126,8 @@ async def time_imports(server: Server, model: ModelServer, prose: Prose, count: 
             assert (await upload(person, file))["messages"] == count
             median, longest = statistics.median(gaps) * 1000, max(gaps) * 1000
             notes.append(f"live text every {median:.0f} ms, longest wait {longest:.0f} ms")
+        if shape == "message lists":
+            await time_exports(server, person, count)
 
 
 async def fill(person: Person, neighbour: Person, prose: Prose, count: int) -> None:
@@ -170,13 +172,16 @@ async def time_reads(server: Server, person: Person, reads: Reads) -> None:
             report(label, f"{taken_ms:.1f} ms, CPU {cpu_ms:.0f} ms, {found} shown")
 
 
-async def time_leaving(server: Server, person: Person) -> None:
+async def time_deletion(server: Server, person: Person) -> None:
     [conversation] = (await person.history(q="zygomorphic"))["items"]
     async with measured(server, "delete one conversation"):
         await person.ok("DELETE", f"/api/conversations/{conversation['id']}")
+
+
+async def time_exports(server: Server, person: Person, count: int) -> None:
     for form in ("json", "markdown"):
         async with (
-            measured(server, f"export as {form}") as notes,
+            measured(server, f"export {count:,} messages as {form}") as notes,
             person.http() as http,
             http.stream("GET", "/api/export", params={"format": form}) as response,
         ):
@@ -200,7 +205,7 @@ async def main() -> None:
             await time_reads(server, person, reads_of(prose, count))
             few = {f"a user with few conversations: search, {q!r}": {"q": q} for q in ("the", "eta")}
             await time_reads(server, neighbour, few)
-            await time_leaving(server, person)
+            await time_deletion(server, person)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Search: a rebuildable index of titles and closed messages. Everything runs in the caller's transaction."""
 
+import math
 from dataclasses import replace
 from typing import Protocol
 
@@ -12,8 +13,8 @@ from inlay.store.tables import conversations, rows
 
 TITLE_SEQ = 0
 SEARCHED_KINDS = ("user", "assistant")
-# How many of the newest conversations to look through, for each hit wanted, before asking the whole index.
-WINDOWS = (2, 24)
+# The most conversations to look through, newest first, for each hit wanted. Rarer words ask the whole index.
+WIDEST_WINDOW = 24
 REBUILD_BATCH = 1000
 
 Entries = list[tuple[int, str]]
@@ -32,7 +33,7 @@ class Index(Protocol):
     def match(
         self, connection: Connection, user_id: int, query: Query, among: list[int] | None
     ) -> dict[int, int]:
-        """The highest matching seq of each conversation. It may return some that are not `among`."""
+        """The highest matching seq of each conversation, or of each one `among` these."""
         ...
 
     def is_among(self, column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
@@ -115,7 +116,8 @@ def _newest_matches(
     key, updated_at = conversations.c.key, conversations.c.updated_at
     newest = select(updated_at, key).where(conversations.c.user_id == user_id, narrow)
     newest = newest.order_by(updated_at.desc(), key.desc())
-    for size in (wanted * factor for factor in WINDOWS):
+    size = wanted
+    while size <= wanted * WIDEST_WINDOW:
         # The history's index keeps archived conversations apart, so each kind is read in its own order.
         kinds = [newest.where(conversations.c.archived == archived).limit(size) for archived in (False, True)]
         both = [tuple(each) for kind in kinds for each in connection.execute(kind).all()]
@@ -124,6 +126,8 @@ def _newest_matches(
         found = [(each, seqs[each]) for each in window if each in seqs]
         if len(found) >= wanted or len(window) < size:
             return found[:wanted]
+        # Half as many again as it would take at this rate.
+        size = math.ceil(1.5 * size * wanted / max(len(found), 1))
     seqs = index.match(connection, user_id, query, None)
     # Adding 0 keeps the planner from walking all of the user's conversations in order.
     matching = select(key).where(

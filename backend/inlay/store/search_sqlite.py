@@ -5,12 +5,12 @@ the tables small is what lets an erasure be complete at a cost that does not gro
 """
 
 from bisect import bisect_right
-from itertools import groupby
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from inlay.core.search_terms import Document, Query
 from inlay.core.text import json_text
+from inlay.store.database import sqlite_of
 
 SHARD_CHARACTERS = 12_000_000
 """A shard that has indexed this much takes no further conversation."""
@@ -45,16 +45,27 @@ def add(connection: Connection, user_id: int, documents: list[Document]) -> None
     ).scalar()
     if shard is None:
         shard = documents[0][0]
-        connection.exec_driver_sql(
-            "INSERT INTO search_shards VALUES (:conversation, :last, :added, 0)", values
-        )
-        connection.exec_driver_sql(
-            f"CREATE VIRTUAL TABLE search_{shard}"
-            " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
-        )
+        _begin_shard(connection, values)
     connection.exec_driver_sql(
         f"INSERT INTO search_{shard} (rowid, terms) SELECT {_GIVEN}", _given(documents)
     )
+
+
+def _begin_shard(connection: Connection, values: dict[str, int]) -> None:
+    execute, name = connection.exec_driver_sql, f"search_{values['conversation']}"
+    # Merging seldom while a shard fills and once when it is full is the cheapest to write and to search.
+    if (full := execute(f"SELECT {_SHARD_OF}", values).scalar()) is not None:
+        _merge(connection, full)
+    execute("INSERT INTO search_shards VALUES (:conversation, :last, :added, 0)", values)
+    execute(
+        f"CREATE VIRTUAL TABLE {name}"
+        " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
+    )
+    execute(f"INSERT INTO {name} ({name}, rank) VALUES ('automerge', 12)")
+
+
+def _merge(connection: Connection, shard: int) -> None:
+    connection.exec_driver_sql(f"INSERT INTO search_{shard} (search_{shard}) VALUES ('optimize')")
 
 
 def remove(connection: Connection, documents: list[Document]) -> None:
@@ -78,30 +89,32 @@ def _given(documents: list[Document]) -> tuple[str]:
 def purge(connection: Connection) -> None:
     stale = "UPDATE search_shards SET has_removed = 0 WHERE has_removed RETURNING first"
     for shard in connection.exec_driver_sql(stale).scalars().all():
-        connection.exec_driver_sql(f"INSERT INTO search_{shard} (search_{shard}) VALUES ('optimize')")
+        _merge(connection, shard)
 
 
 def match(connection: Connection, user_id: int, query: Query, among: list[int] | None) -> dict[int, int]:
-    ranges = connection.exec_driver_sql("SELECT first, last FROM search_shards ORDER BY first").all()
-    if among is None:
-        spans = [(first, first, last) for first, last in ranges]
-    else:
-        firsts = [first for first, _ in ranges]
-        groups = groupby(sorted(among), key=lambda key: bisect_right(firsts, key))
-        spans = [(firsts[at - 1], (keys := list(group))[0], keys[-1]) for at, group in groups if at]
+    execute = sqlite_of(connection).execute  # SQLAlchemy would cost more than most shards' answers do.
+    firsts = [first for (first,) in execute("SELECT first FROM search_shards ORDER BY first")]
+    shards: dict[int, list[int]] = {first: [] for first in firsts if among is None}
+    for key in among or ():
+        if at := bisect_right(firsts, key):
+            shards.setdefault(firsts[at - 1], []).append(key)
     # Terms hold no ASCII punctuation, so the quotes cannot be broken out of.
     exact = " ".join(f'"{term}"' for term in query.terms)
     whole = exact + "".join(f' "{prefix}"*' for prefix in query.prefixes)
     seqs: dict[int, int] = {}
-    for shard, first, last in spans:
-        source = f"FROM search_{shard}(?) WHERE rowid BETWEEN ? AND ?"
-        span = first << SEQ_BITS, last << SEQ_BITS | SEQ_MASK
+    for shard, keys in shards.items():
+        source, span = f"FROM search_{shard}(?)", ()
+        if keys:
+            source += (
+                f" WHERE rowid BETWEEN ? AND ? AND rowid >> {SEQ_BITS} IN (SELECT value FROM json_each(?))"
+            )
+            span = min(keys) << SEQ_BITS, max(keys) << SEQ_BITS | SEQ_MASK, json_text(keys)
         # A prefix costs a pass over all that starts with it, which the whole words can often spare.
-        probe = f"SELECT 1 {source} LIMIT 1"
-        if exact and query.prefixes and not connection.exec_driver_sql(probe, (exact, *span)).first():
+        if exact and query.prefixes and not execute(f"SELECT 1 {source} LIMIT 1", (exact, *span)).fetchall():
             continue
         newest = f"SELECT rowid >> {SEQ_BITS}, max(rowid) & {SEQ_MASK} {source} GROUP BY 1"
-        seqs.update(connection.exec_driver_sql(newest, (whole, *span)).all())
+        seqs.update(execute(newest, (whole, *span)))
     return seqs
 
 

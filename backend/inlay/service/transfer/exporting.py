@@ -13,7 +13,7 @@ from datetime import date, datetime
 from typing import Any, NamedTuple, cast
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from inlay.core.rows import Row
 from inlay.core.transfer import ExportFormat
@@ -32,6 +32,7 @@ ROWS_PER_PAGE = 100
 CHUNK_BYTES = 128 * 1024
 ZIP_EPOCH = datetime(1980, 1, 2).timestamp()
 _ROW = TypeAdapter(Row)
+_VISIBILITY = select(conversations.c.visibility).where(conversations.c.key == bindparam("key"))
 _LIVE_FIELDS = {"stopping", "activity", "invocation_id", "session", "hit"}
 
 
@@ -74,7 +75,7 @@ def _heads_of(database: Database, user_id: int, agent: str | None) -> Iterator[H
 def _rows(database: Database, head: Head) -> Iterator[Row]:
     for first in range(1, head.last_seq + 1, ROWS_PER_PAGE):
         with database.snapshot() as connection:
-            if reading.shown_head(connection, head.id) is None:
+            if connection.scalar(_VISIBILITY, {"key": head.key}) != "shown":
                 return
             page = reading.rows_between(
                 connection, head.key, first, min(first + ROWS_PER_PAGE - 1, head.last_seq)
