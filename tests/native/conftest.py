@@ -1,24 +1,20 @@
-from pathlib import Path
-
 import pytest
 
 from tests.native.calling import publish
-from tests.support.acp_agent import client_settings, client_toml
+from tests.support.acp_agent import client_toml, sandbox_settings
 from tests.support.server import Server
 
 
 @pytest.fixture(scope="session")
 def host(tmp_path_factory):
     """A server with scripted clients, shared by the tests of native agents. Do not kill or configure it."""
-    python, *_, script = client_settings()["command"]
-    sandbox = {"sandbox": True, "sandbox_read": [str(Path(python).parents[1]), script]}
     clients = [
         client_toml("scripted"),
         client_toml("twin"),
         client_toml("keyed", pass_env=["AGENT_KEY"]),
         client_toml("missing", command=["no-such-agent"]),
-        client_toml("boxed", **sandbox),
-        client_toml("shared", **sandbox, open_to_members=True),
+        client_toml("boxed", **sandbox_settings()),
+        client_toml("shared", **sandbox_settings(open_to_members=True)),
         *(
             client_toml(fault, env={"SCRIPTED_START": fault})
             for fault in ["silent", "no-restore", "bad-restore"]

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from pathlib import Path
 
@@ -81,6 +82,24 @@ async def test_stop_and_retry_go_on_in_the_same_process(caller, coder, tmp_path)
         "Partial",
         "Partial" + json.dumps([script]),
     ]
+
+
+async def test_of_racing_sends_one_reaches_the_agent_and_a_late_stop_misses_it(caller, coder):
+    conversation, _ = await begin(caller, coder, "Hello")
+    sends = [caller.post(conversation, "messages", {"text": "say Won\nwait"}) for _ in range(8)]
+    assert sorted(each.status_code for each in await asyncio.gather(*sends)) == [202] + [409] * 7
+    await shown(caller, conversation, "Won")
+    assert refusal(await caller.post(conversation, "cancel", {"turn": 0})) == (409, "stale_turn")
+    await caller.do(conversation, "cancel", {"turn": 1})
+    await caller.at_rest(conversation)
+    assert json.loads(await say(caller, conversation, "recall")) == ["Hello", "say Won\nwait"]
+
+
+async def test_a_turn_past_its_deadline_fails(start_server):
+    server = start_server(client_toml() + "[limits]\nturn_deadline_s = 1")
+    caller = server.person(operator=True)
+    snapshot = await caller.at_rest(await caller.start("wait", publish(server)))
+    assert of_kind(snapshot, "turn")[0]["data"]["code"] == "deadline"
 
 
 async def test_deleting_a_chat_ends_its_processes(caller, coder):

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.native.calling import RETAIN, invoke, is_running, publish, refused, state_when
-from tests.support.person import texts
+from tests.support.acp_agent import client_toml, sandbox_settings
+from tests.support.databases import Postgres, query
+from tests.support.person import refusal, texts
+from tests.support.server import Server
 
 
 async def test_a_turns_updates_become_rows_and_its_last_message_is_the_reply(caller, coder):
@@ -195,9 +198,26 @@ async def test_members_may_use_only_a_sandboxed_client_that_is_opened_to_them(ho
     assert (
         await refused(member, coder) == await refused(member, publish(host, "boxed")) == (403, "not_granted")
     )
+    chat = await member.request("POST", "/api/conversations", {"agent": coder, "text": "Hello"})
+    assert refusal(chat) == (403, "not_granted")
     call = await invoke(member, publish(host, "shared"), f"read {host.home}/inlay.toml", session=RETAIN)
     assert (await call.reply())["text"] == "unreadable"
     assert (await call.settlement())["session"]["status"] == "retained"
+
+
+async def test_members_are_refused_while_the_database_lets_in_anyone_on_its_network(tmp_path):
+    toml = client_toml(**sandbox_settings(open_to_members=True))
+    with Postgres() as postgres, Server(tmp_path, toml, database_url=postgres.create()) as server:
+        member, agent = server.person(), publish(server)
+        assert (await (await invoke(member, agent, "Hello")).settlement())["outcome"] == "done"
+        server.stop()
+        [[rules]] = query(server.database_url, "SHOW hba_file")
+        Path(rules).write_text("host all all 127.0.0.1/32 trust\n")
+        postgres.stop()
+        postgres.start()
+        server.start()
+        assert "pg_hba.conf" in (await (await invoke(member, agent, "Hello")).reply())["detail"]
+        assert "FAILED  database" in server.cli("doctor", check=False).stdout
 
 
 async def test_permission_requests_are_denied_unless_the_grant_says_ask(caller, coder):

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sqlite3
 import tempfile
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from inlay.agents.native import driver
 from inlay.agents.native.records import Records, Unretainable, collect, require_answer
 from inlay.agents.native.redaction import Redactor
 from inlay.core.errors import TurnFailure
+from tests.native.calling import eventually, is_running
 from tests.native.driving import answer, running
-from tests.support.acp_agent import client_settings
+from tests.support.acp_agent import client_settings, sandbox_settings
 
 MIB = 2**20
 
@@ -56,6 +59,77 @@ async def test_a_configured_workspace_is_used_and_left_as_it_was(home):
     assert (home / "project" / "kept.txt").read_text() == "kept"
 
 
+async def test_a_callers_files_cannot_become_the_agents_settings(home):
+    settings = [".claude/settings.json", "app/.git/config", "./OpenCode.json", "opencode.json/."]
+    async with running(home, client_settings(), files=dict.fromkeys([*settings, "./a.md"], "{}")) as agent:
+        assert json.loads(await answer(agent, "inspect"))["files"] == ["a.md"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "at_source"),
+    [({}, "renewed"), (sandbox_settings(), "renewed"), (sandbox_settings(open_to_members=True), "first")],
+)
+async def test_a_renewed_sign_in_reaches_its_source_unless_members_use_the_client(home, overrides, at_source):
+    (home / "auth.json").write_text("first")
+    async with running(home, client_settings(credentials={"auth": "auth.json"}, **overrides)) as agent:
+        assert await answer(agent, "read ~/auth\nwrite ~/auth renewed\nread ~/auth") == "firstrenewed"
+    assert (home / "auth.json").read_text() == at_source
+
+
+async def test_a_message_runs_only_the_slash_commands_that_are_listed(home):
+    async with running(home, client_settings(slash_commands=["compact"])) as agent:
+        for text in ["/logout", "\n / config mode=any", "\ufeff/compact2\nnow"]:
+            with pytest.raises(TurnFailure, match="slash_commands"):
+                agent.prompt(text)
+        for text in ["/compact now", "/etc/hosts is wrong", "Try /logout"]:
+            assert await answer(agent, text) == f"You said: {text}"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "stop unheard-of",
+        'raw {"id": 2, "error": "no"}\nwait',
+        'raw {"method": "session/update", "params": []}\nwait',
+        "raw " + "[" * 100_000 + "\nwait",
+    ],
+    ids=["stop reason", "error", "update", "nesting"],
+)
+async def test_a_malformed_message_ends_the_turn(home, step):
+    async with running(home, client_settings()) as agent:
+        with pytest.raises(TurnFailure) as failure:
+            await answer(agent, step)
+    assert failure.value.code == "protocol_error"
+
+
+async def test_an_agent_does_not_outlive_its_keeper(home):
+    async with running(home, client_settings()) as agent:
+        pid = json.loads(await answer(agent, "on-exit linger\ninspect"))["pid"]
+        psutil.Process(pid).parent().send_signal(signal.SIGKILL)
+        await eventually(lambda: not is_running(pid))
+
+
+async def test_only_the_conversations_records_are_kept_and_only_after_a_natural_exit(home, monkeypatch):
+    (home / "auth.json").write_text("a-credential")
+    settings = client_settings(credentials={"sessions/auth.json": "auth.json"})
+    async with running(home, settings, files={"work.jsonl": "{}"}) as agent:
+        await answer(agent, "write ~/other.jsonl {}")
+        records = await agent.close_with_records(MIB)
+    assert list(records.files) == [f"sessions/{records.session_id}.jsonl"]
+    monkeypatch.setattr(driver, "EXIT_GRACE_S", 0.1)
+    async with running(home, settings, records=records) as agent:
+        await answer(agent, "on-exit linger")
+        with pytest.raises(Unretainable, match="had to be killed"):
+            await agent.close_with_records(MIB)
+
+
+async def test_without_bubblewrap_a_sandboxed_client_does_not_start(home, monkeypatch):
+    monkeypatch.setenv("PATH", str(home))
+    with pytest.raises(TurnFailure, match="Install bubblewrap"):
+        async with running(home, client_settings(**sandbox_settings())):
+            pass
+
+
 @pytest.mark.parametrize(
     ("overrides", "code", "named"),
     [
@@ -63,6 +137,7 @@ async def test_a_configured_workspace_is_used_and_left_as_it_was(home):
         ({"pass_env": ["NEVER_SET"]}, "client_misconfigured", "NEVER_SET is not set"),
         ({"credentials": {"a": "absent.json"}}, "client_misconfigured", "absent.json"),
         ({"workspace": "absent"}, "client_misconfigured", "not a folder"),
+        ({**sandbox_settings(), "workspace": "."}, "client_misconfigured", "the sandbox must hide"),
         ({"env": {"SCRIPTED_START": "signin"}}, "sign_in_failed", "pass_env"),
         ({"env": {"SCRIPTED_START": "version"}}, "protocol_error", "version 99"),
         ({"env": {"SCRIPTED_START": "crash"}}, "agent_crashed", "could not start"),
@@ -92,14 +167,14 @@ async def test_a_clean_close_also_ends_what_the_agent_left_running(home):
 
 
 async def test_the_sandbox_hides_the_servers_data_processes_and_other_workspaces(home, tmp_path):
-    for name in ["home/inlay.db", "other/work.txt", "shown.txt"]:
+    for name in ["home/inlay.db", "other/work.txt", "other-key.txt", "shown.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("content")
     plain = client_settings()
-    script = Path(plain["command"][-1])
+    (home / "inlay.toml").write_text("# content")
     # Even a folder that the operator shows does not bring the private ones inside it.
-    shown = [tmp_path, script, Path(plain["command"][0]).parents[1]]
-    others = {"other": client_settings(workspace=tmp_path / "other")}
+    shown = [tmp_path, *sandbox_settings()["sandbox_read"]]
+    others = {"other": client_settings(workspace=tmp_path / "other", credentials={"a": "../other-key.txt"})}
     async with (
         running(home, plain, files={"mine.txt": "content"}) as neighbour,
         running(home, client_settings(sandbox=True, sandbox_read=shown), others) as agent,
@@ -107,6 +182,8 @@ async def test_the_sandbox_hides_the_servers_data_processes_and_other_workspaces
         neighbours_file = Path(json.loads(await answer(neighbour, "inspect"))["cwd"], "mine.txt")
         for path in [
             home / "inlay.db",
+            home / "inlay.toml",
+            tmp_path / "other-key.txt",
             tmp_path / "other/work.txt",
             neighbours_file,
             f"/proc/{os.getpid()}/status",

@@ -1,6 +1,8 @@
 import asyncio
 import json
+import shutil
 import uuid
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select, text, update
@@ -73,6 +75,38 @@ async def test_used_expired_foreign_and_unknown_references_get_the_same_refusal(
     assert await retained(caller, publish(host, "scripted", agent), session={"restore": good})
 
 
+async def test_only_the_first_request_can_ask_for_retention(caller, coder):
+    call = await invoke(caller, coder, "Hello", conversation=True)
+    await call.reply()
+    late = {"type": "prompt", "turn": 1, "instructions": "More", "session": RETAIN}
+    assert (await caller.request("POST", f"{call.path}/controls", late)).status_code == 422
+    assert await call.close() == {"outcome": "done", "turns": 1}
+    assert (await caller.snapshot(call.conversation))["conversation"]["session"] is None
+
+
+async def test_a_restore_takes_todays_settings_but_not_another_profile(start_server):
+    server = start_server(client_toml(env={"DAY": "first"}) + client_toml("twin"))
+    caller, agent, twin = server.person(operator=True), publish(server), publish(server, "twin")
+    reference, twins = await retained(caller, agent), await retained(caller, twin)
+    server.stop()
+    server.configure(client_toml(env={"DAY": "second"}) + client_toml("twin", profile="codex", records=[]))
+    server.start()
+    assert await refused(caller, twin, session={"restore": twins}) == UNAVAILABLE
+    call = await invoke(caller, agent, "inspect", session={"restore": reference})
+    assert json.loads((await call.reply())["text"])["env"]["DAY"] == "second"
+
+
+async def test_a_scratch_folder_that_cannot_be_removed_fails_the_invocation(caller, coder, tmp_path):
+    call = await invoke(caller, coder, "inspect", session=RETAIN, conversation=True)
+    scratch = Path(json.loads((await call.reply())["text"])["cwd"]).parent
+    shutil.move(scratch, tmp_path)
+    scratch.touch()
+    settlement = await call.close()
+    scratch.unlink()
+    assert settlement["error"]["code"] == "cleanup_failed"
+    assert settlement["session"]["status"] == "unavailable"
+
+
 async def test_retaining_and_restoring_need_todays_grant(host, caller):
     agent = publish(host)
     reference = await retained(caller, agent)
@@ -116,12 +150,14 @@ async def test_the_seventeenth_session_is_refused_and_evicts_nothing(caller, cod
 @pytest.mark.parametrize("client", ["bad-restore", "scripted"])
 async def test_a_failed_restore_never_starts_a_fresh_session(host, caller, client):
     agent = publish(host, client)
-    reference = await retained(caller, agent)
+    first = await invoke(caller, agent, "Hello", session=RETAIN)
+    reference = (await first.settlement())["session"]["reference"]
     if client == "scripted":
         alter(host, reference, records=b"cut off")
     call = await invoke(caller, agent, "Hello", session={"restore": reference}, conversation=True)
     assert (await call.reply())["code"] == (await call.settlement())["error"]["code"] == "restore_failed"
     assert texts(await call.rows(), "assistant") == []
+    await session_becomes(caller, first.conversation, "restored")
     assert await refused(caller, agent, session={"restore": reference}) == UNAVAILABLE
 
 
@@ -134,6 +170,8 @@ async def test_a_run_lifetime_confines_a_reference_and_its_successors_to_their_f
     assert execute(host, stored)
     await caller.ok("POST", f"/api/flows/{flow}/settle")
     assert not execute(host, stored)
+    newest = (await caller.history())["items"][0]["id"]
+    assert (await caller.snapshot(newest))["conversation"]["session"] == "flow-settled"
 
 
 async def test_deleting_a_conversation_or_revoking_erases_its_session(host, caller, coder):
@@ -145,9 +183,17 @@ async def test_deleting_a_conversation_or_revoking_erases_its_session(host, call
         return {each.reference for each in found if each.user == caller.name}
 
     assert listed() == {deleted, revoked}
+    mine = retained_sessions.c.reference.in_([deleted, revoked])
+    archives = [records for (records,) in execute(host, select(retained_sessions.c.records).where(mine))]
+
+    def on_disk():
+        files = [file.read_bytes() for file in host.home.glob("inlay.db*")]
+        return [any(archive[-80:] in content for content in files) for archive in archives]
+
+    assert on_disk() == [True, True]
     await caller.ok("DELETE", f"/api/conversations/{calls[0].conversation}")
-    assert host.administer(lambda resources, _: sessions.revoke(resources.store, revoked))
-    assert listed() == set()
+    await caller.ok("DELETE", f"/api/operator/sessions/{revoked}")
+    assert (listed(), on_disk()) == (set(), [False, False])
     for reference in (deleted, revoked):
         assert await refused(caller, coder, session={"restore": reference}) == UNAVAILABLE
     await session_becomes(caller, calls[1].conversation, "revoked")

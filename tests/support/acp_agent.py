@@ -14,6 +14,7 @@ steps is answered with "You said: " and its first block.
     recall            say the first blocks of the session's earlier prompts, as JSON
     inspect           say its pid, cwd, environment, prompt and workspace files, as JSON
     read PATH         say what the file holds, or "unreadable"
+    write PATH TEXT   replace what the file holds
     leak NAME         say a variable's value one character at a time, and as a tool's input and output
     child             start a process in a session of its own, and say its pid
     wait              until it is interrupted
@@ -23,6 +24,7 @@ steps is answered with "You said: " and its first block.
     stop REASON       end with this ACP stop reason
     fail TEXT         end with a JSON-RPC error
     die, garbage      exit with status 3; write a line that is not JSON
+    raw LINE          write this line
     frame N           send one frame of more than N bytes
     flood N           send N frames of a megabyte each that show nothing
     on-exit WHAT      once its input closes: crash, linger, truncate, forget, bloat or symlink PATH
@@ -48,6 +50,11 @@ def client_settings(**overrides):
     """The values of a `[clients.*]` table that runs this agent."""
     command = [os.path.realpath(sys.executable), "-I", "-S", __file__]
     return {"profile": "custom", "command": command, "records": [RECORDS], **overrides}
+
+
+def sandbox_settings(**overrides):
+    python, *_, script = client_settings()["command"]
+    return {"sandbox": True, "sandbox_read": [str(Path(python).parents[1]), script], **overrides}
 
 
 def client_toml(name="scripted", **overrides):
@@ -226,6 +233,10 @@ class ScriptedAgent:
         except OSError:
             self.chunk("unreadable")
 
+    def step_write(self, rest):
+        path, text = rest.split(" ", 1)
+        Path(path).expanduser().write_text(text)
+
     def step_leak(self, name):
         self.step_tool(os.environ[name])
         self.step_think("|".join(os.environ[name]))
@@ -262,6 +273,9 @@ class ScriptedAgent:
 
     def step_garbage(self, _):
         self.write("this is not JSON")
+
+    def step_raw(self, line):
+        self.write(line)
 
     def step_frame(self, size):
         self.chunk("x" * int(size))

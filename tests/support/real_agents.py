@@ -1,8 +1,9 @@
 """Real coding agents from their makers' npm packages, and a scripted model for them on loopback.
 
 The model reads the newest cue in a request: `say-X` is answered "answer-X", `hang-X` sends "partial-X"
-and then nothing, and `run-X` has the agent create the file X before it is answered. It is also the agents'
-HTTP proxy, which refuses and records every call to another host, so that none leaves the machine.
+and then nothing, and `run-X` has the agent create the file X before it is answered. It refuses any key but
+DUMMY_KEY. It is also the agents' HTTP proxy, which refuses and records every call to another host, so that
+none leaves the machine.
 """
 
 import json
@@ -22,6 +23,8 @@ PACKAGES = {
     "codex": ("@agentclientprotocol/codex-acp", "2.14.1"),
     "claude": ("@agentclientprotocol/claude-agent-acp", "0.117.1"),
 }
+RANGED_DEPENDENCIES = {"codex": ["@openai/codex@0.177.4"]}
+"""An adapter that would take any newer release of its agent is held to this one."""
 DUMMY_KEY = "sk-dummy-0123456789abcdef"
 
 
@@ -39,7 +42,8 @@ def install(profile):
     with FileLock(folder / "lock"):
         if not (folder / "installed").exists():
             options = ["--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund"]
-            npm = [Path(sys.executable).with_name("npm"), "install", *options, f"{package}@{version}"]
+            wanted = [f"{package}@{version}", *RANGED_DEPENDENCIES.get(profile, [])]
+            npm = [Path(sys.executable).with_name("npm"), "install", *options, *wanted]
             subprocess.run(npm, check=True, stdout=subprocess.DEVNULL)
             (folder / "installed").touch()
     return folder / "node_modules" / ".bin" / package.rpartition("/")[2]
@@ -113,11 +117,18 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.outside_calls.append(self.path)
         self.send_error(403)
 
+    def do_GET(self):
+        """Codex tries a WebSocket first, and takes this status to mean that it should not."""
+        self.protocol_version = "HTTP/1.1"
+        self.send_error(426 if self.headers["Upgrade"] else 404)
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
         path = self.path.partition("?")[0]
         if path not in self.server.formats:
             return self.send_error(404)
+        if DUMMY_KEY not in str(self.headers):
+            return self.send_error(401)
         cues = re.findall(r"\b(say|hang|run)-(x\w+)", body)
         # Agents also ask their model for a title, in a request that quotes the first message.
         for_title = re.search(r"generate a [\w ,-]*title", body, re.IGNORECASE)

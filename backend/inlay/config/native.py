@@ -22,11 +22,12 @@ class ClientSettings(Section):
     files: dict[FileName, Path] = {}
     """Configuration to copy into the agent's HOME: its name there, and its source."""
     credentials: dict[FileName, Path] = {}
-    """Like `files`, for those that hold credentials."""
+    """Like `files`, but linked, so that a sign-in that the agent renews is renewed at its source."""
     records: list[FileName] = []
     workspace: Path | None = None
     mode: str | None = None
     auth_method: str | None = None
+    slash_commands: list[str] | None = None
     start_timeout_s: PositiveFloat = 60
     sandbox: bool = False
     sandbox_read: list[Path] = []

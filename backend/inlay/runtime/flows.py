@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select, update
 from inlay.core.invocations import SettlementError
 from inlay.core.turns import UNSETTLED, Ending
 from inlay.store import invocations as stored
-from inlay.store import lifecycle
+from inlay.store import lifecycle, sessions
 from inlay.store.log import ConversationLog, Transaction
 from inlay.store.store import Store
 from inlay.store.tables import flows, invocations
@@ -29,14 +29,14 @@ async def wind_down(store: Store, flow_id: str) -> bool:
         transaction.serialize()
         connection, this = transaction.connection, flows.c.id == flow_id
         connection.execute(update(flows).where(this, flows.c.state == "open").values(state="settling"))
-        keys = unsettled_conversations(connection, flow_id)
-        if not keys:
-            stored.finish_flow(connection, flow_id)
-        return connection.execute(
-            select(flows.c.deadline_at).where(this)
-        ).scalar_one() <= transaction.now, keys
+        deadline_at = connection.execute(select(flows.c.deadline_at).where(this)).scalar_one()
+        return deadline_at <= transaction.now, unsettled_conversations(connection, flow_id)
 
     overdue, keys = await store.write(shut)
+    if not keys:
+        await sessions.drop_of_flow(store, flow_id)
+        await store.write(lambda transaction: stored.finish_flow(transaction.connection, flow_id))
+        return True
 
     def end(log: ConversationLog) -> None:
         if log.head.invocation_id is None or log.head.closing:
@@ -47,7 +47,7 @@ async def wind_down(store: Store, flow_id: str) -> bool:
             lifecycle.end_invocation(log, error=_CUT_SHORT if log.head.status in UNSETTLED else None)
 
     await asyncio.gather(*(store.change(key, end) for key in keys))
-    return not keys
+    return False
 
 
 async def end_overdue(store: Store) -> None:

@@ -25,7 +25,7 @@ from inlay.runtime.native_release import release
 from inlay.runtime.native_rows import RowWriter
 from inlay.runtime.native_session import Session
 from inlay.runtime.native_slots import Slot, slot_for
-from inlay.store import catalog, invocations
+from inlay.store import catalog, exposure, invocations
 from inlay.store.sessions import Stored
 from inlay.store.tables import InvocationFields, users
 from inlay.store.turn_log import TurnLog
@@ -40,6 +40,7 @@ class Terms(NamedTuple):
     client: str
     grant: Grant
     operator: bool
+    database_exposed: bool
     invocation: InvocationFields | None
     message: Message
 
@@ -92,13 +93,13 @@ class _Hold:
     def read_terms(self, connection: Connection) -> Terms:
         head, versions = self.job.head, self.job.resources.catalog
         standing = catalog.standing(connection, head.agent)
-        in_force = (
-            head.version if head.version < 0 or standing is None else standing.published or head.version
-        )
         return Terms(
             client=versions.version(connection, head.agent, head.version).definition.native or "",
-            grant=versions.version(connection, head.agent, in_force).definition.grant,
+            grant=versions.grant(
+                connection, head.agent, head.version, standing.published if standing else None
+            ),
             operator=bool(connection.scalar(select(users.c.operator).where(users.c.id == head.user_id))),
+            database_exposed=exposure.admits_without_password(connection),
             invocation=invocations.find(connection, self.invocation_id) if self.invocation_id else None,
             message=message_of(connection, head),
         )
@@ -171,6 +172,8 @@ class _Hold:
         # A worker has its own inlay.toml, which may differ from that of the server that admitted the turn.
         if not terms.operator and not client_named(self.job.resources.config, terms.client).open_to_members:
             raise TurnFailure("not_granted", f"The client {terms.client} is not open to members.")
+        if not terms.operator and terms.database_exposed:
+            raise TurnFailure("not_granted", exposure.NO_PASSWORD)
         return Session(
             self.slot,
             terms.client,

@@ -51,6 +51,8 @@ class Session:
             lambda connection: sessions.to_restore(connection, job.key, chat=self._chat), slow=True
         )
         if stored:
+            if not self._chat:
+                await store.change(stored.origin, lambda origin: sessions.note_gone(origin, "restored"))
             try:
                 records = await self._unpack(stored, may_restore)
                 self.agent = await NativeAgent.start(self._config, self.client, records=records, files=files)
@@ -67,8 +69,6 @@ class Session:
         # Only now, so that a chat keeps its session while its client cannot start at all.
         if stored:
             await job.change(sessions.use_up)
-            if not self._chat:
-                await store.change(stored.origin, lambda origin: sessions.note_gone(origin, "restored"))
         return self.agent
 
     async def _unpack(self, stored: sessions.Stored, may_restore: bool) -> Records:

@@ -15,6 +15,7 @@ from inlay.agents.native.qualify import Trials, Unconfirmed
 from inlay.core.definitions import FrozenAgent
 from inlay.core.errors import InlayError, Invalid, TurnFailure
 from inlay.runtime.resources import Resources
+from inlay.store import exposure
 from inlay.store.tables import agents
 
 MODEL_S = 60
@@ -73,6 +74,9 @@ async def _database(resources: Resources) -> str:
         )
         if found != "ok":
             raise Invalid(f"{store.database.file} is damaged ({found}). Restore a backup.")
+    shared = any(client.open_to_members for client in resources.config.settings.clients.values())
+    if shared and await store.read(exposure.admits_without_password):
+        raise Invalid(exposure.NO_PASSWORD)
     return str(store.database.file or store.database.url.render_as_string(hide_password=True))
 
 

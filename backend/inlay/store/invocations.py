@@ -138,5 +138,4 @@ def settle(log: ConversationLog, receipt: Receipt | None) -> None:
 
 
 def finish_flow(connection: Connection, flow_id: str) -> None:
-    connection.execute(delete(retained_sessions).where(retained_sessions.c.flow_id == flow_id))
     connection.execute(update(flows).where(flows.c.id == flow_id).values(state="settled"))

@@ -135,6 +135,10 @@ async def revoke(store: Store, reference: str) -> bool:
     return await drop(store, _session.reference == reference, "revoked") > 0
 
 
+async def drop_of_flow(store: Store, flow_id: str) -> None:
+    await drop(store, _session.flow_id == flow_id, "flow-settled")
+
+
 async def evict_chats(store: Store, user_id: int, keep: int) -> None:
     chats = (_session.user_id == user_id) & _session.chat
     surplus = select(_session.reference).where(chats).order_by(_session.created_at.desc()).offset(keep)

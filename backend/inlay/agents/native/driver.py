@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 from urllib.parse import quote
@@ -17,10 +18,12 @@ from inlay.agents.native.records import Records, Unretainable, collect, require_
 from inlay.agents.native.turn import Turn
 from inlay.config.settings import Config
 from inlay.core.errors import TurnFailure
+from inlay.core.text import shorten
 
 REPEAT_INTERRUPT_S = 1
 EXIT_GRACE_S = 10
 BRIEF_GRACE_S = 0.5
+SLASH_COMMAND = re.compile(r"[\s\ufeff]*/\s*([^\s/]+)(?!\S)")
 # Without `notices`, Codex writes its warnings into the answer.
 CAPABILITIES = schema.ClientCapabilities.model_validate({"session": {"notices": {}}})
 
@@ -127,6 +130,7 @@ class NativeAgent:
 
     def prompt(self, text: str, attachments: Mapping[str, str] = {}) -> Turn:
         """Begin a turn. The one before it must have ended."""
+        self._check_command(text)
         blocks = [
             schema.TextContentBlock(text=text),
             *(self._attachment(*each) for each in attachments.items()),
@@ -134,6 +138,15 @@ class NativeAgent:
         turn = self._link.turn = Turn(self._launch.redactor)
         self._prompting = asyncio.create_task(self._run(turn, blocks))
         return turn
+
+    def _check_command(self, text: str) -> None:
+        name, allowed = self._launch.name, self._launch.profile.slash_commands
+        if allowed is not None and (command := SLASH_COMMAND.match(text)) and command[1] not in allowed:
+            raise TurnFailure(
+                "command_refused",
+                f"{name} would take /{shorten(command[1], 60)} for a command, and it is not listed in "
+                f"clients.{name}.slash_commands. Begin the message with another word.",
+            )
 
     def _attachment(self, name: str, text: str) -> Any:
         accepted = self._abilities.prompt_capabilities

@@ -15,6 +15,7 @@ import sys
 import threading
 from pathlib import Path
 
+PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -42,12 +43,19 @@ def own_children() -> list[int]:
     return children
 
 
-def keep(lifeline: int, scratch: Path, command: list[str]) -> int:
+def prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
-        # Agents run commands in sessions of their own, out of a group kill's reach. Those become ours.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def keep(lifeline: int, scratch: Path, command: list[str]) -> int:
+    # Agents run commands in sessions of their own, out of a group kill's reach. Those become ours.
+    prctl(PR_SET_CHILD_SUBREAPER, 1)
     try:
-        agent = subprocess.Popen(command, start_new_session=True)
+        # Should the keeper itself be killed, the agent goes with it.
+        agent = subprocess.Popen(
+            command, start_new_session=True, preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        )
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         return 127

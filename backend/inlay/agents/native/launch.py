@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from inlay.agents.native.keeper import remove_tree
 from inlay.agents.native.profiles import Profile, profile_of
@@ -20,6 +21,8 @@ from inlay.core.errors import TurnFailure
 
 SCRATCH_PREFIX = "inlay-agent-"
 ORDINARY_VARIABLES = {"PATH", "LANG", "LC_ALL", "TZ", "NO_PROXY", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"}
+# Agents take hooks, plugins and permissions from such files in their workspace, and so does git.
+PROJECT_SETTINGS = re.compile(r"(^|/)(\.|opencode\.jsonc?(/|$)|bunfig\.toml(/|$))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class _Preparation:
         self.scratch = scratch
         self.home = scratch / "home"
         self.workspace = self.locate(self.client.workspace or scratch / "workspace").resolve()
+        # Members get copies, or one of them could put another account in the operator's place.
+        linked = {} if self.client.open_to_members else self.client.credentials
+        self.linked = {name: self.locate(source).resolve() for name, source in linked.items()}
 
     def run(self, records: Mapping[str, bytes], files: Mapping[str, str]) -> Launch:
         for folder in ("home", "workspace", "tmp"):
@@ -78,7 +84,12 @@ class _Preparation:
         settings, credentials = self.read("files"), self.read("credentials")
         defaults = {name: text.encode() for name, text in self.profile.files.items()}
         _write(self.home, {**records, **defaults, **settings, **credentials})
-        _write(self.scratch / "workspace", {name: text.encode() for name, text in files.items()})
+        for name, source in self.linked.items():
+            # A refresh token works once, so renewing it in a copy would sign its owner out.
+            (self.home / name).unlink()
+            (self.home / name).symlink_to(source)
+        plain = [name for name in files if not PROJECT_SETTINGS.search(str(PurePosixPath(name)))]
+        _write(self.scratch / "workspace", {name: files[name].encode() for name in plain})
         env = self.environment()
         redactor = self.redactor(env, settings, credentials)
         command = self.command(env["PATH"])
@@ -143,6 +154,9 @@ class _Preparation:
         readable = [self.locate(path) for path in self.client.sandbox_read]
         if missing := [path for path in readable if not path.exists()]:
             raise self.misconfigured("sandbox_read", f"{missing[0]} does not exist")
+        for private in (self.config.home, self.scratch):
+            if private.resolve().is_relative_to(self.workspace):
+                raise self.misconfigured("workspace", f"it holds {private}, which the sandbox must hide")
         if not any(program.is_relative_to(path) for path in readable):
             program = program.resolve()
             readable.append(installation_of(program))
@@ -152,7 +166,7 @@ class _Preparation:
             [str(program), *arguments],
             cwd=self.workspace,
             readable=readable,
-            writable=[self.home, self.scratch / "tmp", self.workspace],
+            writable=[self.home, self.scratch / "tmp", self.workspace, *self.linked.values()],
             hidden=self.private_paths(),
         )
 

@@ -52,6 +52,8 @@ class Link:
                     self._take_update(message.get("params"))
         except ValidationError as error:
             self._fault = self._malformed(describe_validation(error))
+        except RecursionError:
+            self._fault = self._malformed("it is nested too deeply")
         except TurnFailure as fault:
             self._fault = fault
         self.lost.set()

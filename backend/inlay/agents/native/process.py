@@ -63,7 +63,7 @@ class AgentProcess:
             message = json.loads(text)
         except (ValueError, RecursionError):
             message = None
-        if not isinstance(message, dict) or not message.keys() & {"id", "method"}:
+        if not isinstance(message, dict) or not _is_json_rpc(message):
             raise TurnFailure(
                 "protocol_error",
                 f"{self._launch.name} wrote something that is not ACP: {self._quote(text)!r}. "
@@ -113,6 +113,10 @@ class AgentProcess:
         await _tail(self._output)
         await self._stderr
         await self._process.wait()
+
+
+def _is_json_rpc(message: dict[str, Any]) -> bool:
+    return bool(message.keys() & {"id", "method"}) and isinstance(message.get("error") or {}, dict)
 
 
 async def _tail(stream: asyncio.StreamReader) -> bytes:

@@ -24,6 +24,8 @@ class Profile:
     """The session mode in which the agent asks before it acts."""
     auth_method: str | None = None
     """What to try when the agent demands a sign-in."""
+    slash_commands: tuple[str, ...] | None = ("compact",)
+    """Those that a message may run, or None for any. Others change its settings or sign it out."""
 
 
 CODEX_CONFIG = """\
@@ -66,7 +68,12 @@ PROFILES: dict[ProfileName, Profile] = {
     "claude": Profile(
         command=("claude-agent-acp",),
         package="@agentclientprotocol/claude-agent-acp",
-        env={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"},
+        env={
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            # It retries a refused key too, and with its own count stays silent for minutes.
+            "CLAUDE_CODE_MAX_RETRIES": "4",
+        },
         records=(".claude/projects/*/*.jsonl",),
         verbatim=True,
         mode="default",
@@ -95,13 +102,13 @@ PROFILES: dict[ProfileName, Profile] = {
         verbatim=True,
         auth_method="gemini-api-key",
     ),
-    "custom": Profile(),
+    "custom": Profile(slash_commands=None),
 }
 
 
 def profile_of(client: ClientSettings) -> Profile:
     """The client's profile with the operator's own values in place."""
-    profile = PROFILES[client.profile]
+    profile, commands = PROFILES[client.profile], client.slash_commands
     return replace(
         profile,
         command=tuple(client.command or profile.command),
@@ -109,4 +116,5 @@ def profile_of(client: ClientSettings) -> Profile:
         records=tuple(client.records or profile.records),
         mode=client.mode or profile.mode,
         auth_method=client.auth_method or profile.auth_method,
+        slash_commands=profile.slash_commands if commands is None else tuple(commands),
     )
