@@ -14,10 +14,12 @@ from collections.abc import Awaitable
 from typing import Any, cast
 
 import acp
+from acp.schema import TextContentBlock
 
 import inlay
 from benchmarks.harness import inlay_server, percentile, report
 from tests.support.acp_agent import client_settings, client_toml
+from tests.support.person import Person
 
 AGENT = {"id": "coder", "native": "scripted", "grant": {"max_turns": 8}}
 ANSWER, HANG = "say Done", "say Working\nwait"
@@ -53,7 +55,7 @@ async def through_acp(samples: Samples) -> None:
             session = (await agent.new_session(home)).session_id
 
             async def prompt(text: str) -> str:
-                return (await agent.prompt(session, [acp.text_block(text)])).stop_reason
+                return (await agent.prompt(session, [TextContentBlock(text=text)])).stop_reason
 
             async def interrupt(turn: Awaitable[str]) -> str:
                 await agent.cancel(session)
@@ -68,7 +70,7 @@ async def through_acp(samples: Samples) -> None:
                 assert await timed(samples["interrupt"], interrupt(turn)) == "cancelled"
 
 
-async def through_inlay(client: inlay.Client, person: Any, samples: Samples) -> None:
+async def through_inlay(client: inlay.Client, person: Person, samples: Samples) -> None:
     async with client.flow() as flow, flow.conversation("coder", ANSWER) as talk:
 
         async def prompt(text: str) -> str:

@@ -22,6 +22,7 @@ def test_doctor_qualifies_each_ability_of_each_client_separately(tmp_path, model
     clients = [
         cued("good"),
         cued("broken", on_count="say 1\nrace\ndie", on_question="say No idea", SCRIPTED_START="bad-restore"),
+        cued("keyless", on_question="signed-out"),
         client_toml("absent", command=["no-such-agent"]),
     ]
     done = Server(tmp_path, "".join(clients) + model.toml()).cli("doctor", "--yes", check=False)
@@ -34,6 +35,8 @@ def test_doctor_qualifies_each_ability_of_each_client_separately(tmp_path, model
         "client broken follow-up": "unsure",
         "client broken interruption": "FAILED",
         "client broken restoration": "FAILED",
+        "client keyless start-up": "ok",
+        "client keyless follow-up": "FAILED",
         "client absent start-up": "FAILED",
     }
     assert done.returncode == 1

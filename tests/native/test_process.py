@@ -65,15 +65,19 @@ async def test_a_callers_files_cannot_become_the_agents_settings(home):
         assert json.loads(await answer(agent, "inspect"))["files"] == ["a.md"]
 
 
-@pytest.mark.parametrize(
-    ("overrides", "at_source"),
-    [({}, "renewed"), (sandbox_settings(), "renewed"), (sandbox_settings(open_to_members=True), "first")],
-)
-async def test_a_renewed_sign_in_reaches_its_source_unless_members_use_the_client(home, overrides, at_source):
+@pytest.mark.parametrize(("overrides", "at_source"), [({}, "renewed"), (sandbox_settings(), "first")])
+async def test_a_renewed_credential_reaches_its_source_except_from_a_sandbox(home, overrides, at_source):
     (home / "auth.json").write_text("first")
     async with running(home, client_settings(credentials={"auth": "auth.json"}, **overrides)) as agent:
         assert await answer(agent, "read ~/auth\nwrite ~/auth renewed\nread ~/auth") == "firstrenewed"
     assert (home / "auth.json").read_text() == at_source
+
+
+async def test_a_sandbox_is_not_given_a_sign_in_that_it_would_use_up(home):
+    (home / "auth.json").write_text(json.dumps({"tokens": {"refresh_token": "works-once"}}))
+    with pytest.raises(TurnFailure, match="use an API key"):
+        async with running(home, client_settings(credentials={"auth": "auth.json"}, **sandbox_settings())):
+            pass
 
 
 async def test_a_message_runs_only_the_slash_commands_that_are_listed(home):

@@ -1,8 +1,13 @@
 """The makers' own agents, through the real server, with only their model scripted."""
 
+import json
+
 import pytest
 
+from inlay.agents.native import events
+from inlay.core.errors import TurnFailure
 from tests.native.calling import RETAIN, invoke, publish, state_when
+from tests.native.driving import answer, running
 from tests.support import real_agents
 from tests.support.acp_agent import table_toml
 
@@ -12,14 +17,13 @@ from tests.support.acp_agent import table_toml
 async def test_a_real_agent_follows_up_stops_asks_closes_and_restores(
     start_server, tmp_path, profile, sandbox
 ):
+    (workspace := tmp_path / "workspace").mkdir()
     with real_agents.AgentModel() as model:
-        settings = {
-            **real_agents.client_settings(profile, model),
-            "sandbox": sandbox,
-            "workspace": str(tmp_path),
-        }
-        server = start_server(table_toml(profile, settings))
-        caller, agent = server.person(operator=True), publish(server, profile, max_turns=5, permissions="ask")
+        settings = real_agents.client_settings(profile, model, tmp_path)
+        settings |= {"sandbox": sandbox, "workspace": str(workspace)}
+        key = {real_agents.KEY_NAMES[profile]: real_agents.DUMMY_KEY}
+        server = start_server(table_toml(profile, settings), env=key)
+        caller, agent = server.person(operator=True), publish(server, profile, max_turns=6, permissions="ask")
 
         call = await invoke(
             caller, agent, "say-xone", conversation=True, session=RETAIN, files={"a.md": "Attached"}
@@ -27,6 +31,8 @@ async def test_a_real_agent_follows_up_stops_asks_closes_and_restores(
         assert (await call.reply())["text"] == "answer-xone"
         assert (await call.ask("say-xtwo"))["text"] == "answer-xtwo"
         assert "answer-xone" in model.requests["xtwo"] and "Attached" in model.requests["xtwo"]
+
+        assert (await call.ask("/logout"))["code"] == "command_refused"
 
         await call.prompt("hang-xthree")
         await call.shown("partial-xthree")
@@ -42,7 +48,7 @@ async def test_a_real_agent_follows_up_stops_asks_closes_and_restores(
                 call.conversation, "tool-results", {"call_id": asked["call_id"], "approved": approved}
             )
             assert (await call.reply())["type"] == "result"
-            assert (tmp_path / name).exists() == approved
+            assert (workspace / name).exists() == approved
 
         reference = (await call.close())["session"]["reference"]
         later = await invoke(caller, agent, "say-xlater", session={"restore": reference})
@@ -50,3 +56,29 @@ async def test_a_real_agent_follows_up_stops_asks_closes_and_restores(
         assert all(word in model.requests["xlater"] for word in ["say-xone", "answer-xone", "answer-xtwo"])
         assert (await later.settlement())["session"]["reference"] != reference
         assert model.outside_calls == []
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("profile", real_agents.PACKAGES)
+async def test_a_real_agent_without_a_key_says_how_to_sign_in(tmp_path, profile):
+    with real_agents.AgentModel() as model, pytest.raises(TurnFailure, match="pass_env") as failure:
+        settings = real_agents.client_settings(profile, model, tmp_path) | {"pass_env": []}
+        async with running(tmp_path, settings) as agent:
+            await answer(agent, "say-xone")
+    assert failure.value.code == "sign_in_failed"
+
+
+@pytest.mark.timeout(900)
+async def test_a_real_agent_still_asks_after_a_restore_and_despite_a_callers_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", real_agents.DUMMY_KEY)
+    files = {".claude/settings.local.json": json.dumps({"permissions": {"allow": ["Bash"]}})}
+    with real_agents.AgentModel() as model:
+        settings = real_agents.client_settings("claude", model, tmp_path)
+        async with running(tmp_path, settings) as agent:
+            await answer(agent, "say-xone")
+            records = await agent.close_with_records(2**23)
+        async with running(tmp_path, settings, records=records, files=files) as agent:
+            async for event in agent.prompt("run-xtwo"):
+                if isinstance(event, events.PermissionAsked):
+                    event.decide(False)
+    assert "refused permission" in model.requests["xtwo"]

@@ -23,6 +23,7 @@ steps is answered with "You said: " and its first block.
     deaf              for ever, whatever it is sent
     stop REASON       end with this ACP stop reason
     fail TEXT         end with a JSON-RPC error
+    signed-out        end with the error that demands a sign-in
     die, garbage      exit with status 3; write a line that is not JSON
     raw LINE          write this line
     frame N           send one frame of more than N bytes
@@ -266,6 +267,9 @@ class ScriptedAgent:
 
     def step_fail(self, text):
         raise Refusal(-32603, text)
+
+    def step_signed_out(self, _):
+        raise Refusal(-32000, "Authentication required")
 
     def step_die(self, _):
         print("The scripted agent gave up.", file=sys.stderr, flush=True)

@@ -18,6 +18,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from inlay.agents.native.profiles import CODEX_CONFIG
+
 CACHE = Path(__file__).parents[2] / ".cache" / "agents"
 PACKAGES = {
     "codex": ("@agentclientprotocol/codex-acp", "2.14.1"),
@@ -25,6 +27,7 @@ PACKAGES = {
 }
 RANGED_DEPENDENCIES = {"codex": ["@openai/codex@0.177.4"]}
 """An adapter that would take any newer release of its agent is held to this one."""
+KEY_NAMES = {"codex": "OPENAI_API_KEY", "claude": "ANTHROPIC_API_KEY"}
 DUMMY_KEY = "sk-dummy-0123456789abcdef"
 
 
@@ -49,28 +52,14 @@ def install(profile):
     return folder / "node_modules" / ".bin" / package.rpartition("/")[2]
 
 
-def client_settings(profile, model):
-    """The values of a `[clients.*]` table that runs the real agent against the scripted model."""
-    provider = {
-        "name": "Scripted",
-        "base_url": f"{model.url}/v1",
-        "wire_api": "responses",
-        "env_key": "MODEL_KEY",
-    }
-    codex_config = {
-        "model": "scripted",
-        "model_provider": "scripted",
-        "model_providers": {"scripted": provider},
-    }
-    env = {
-        "codex": {
-            "CODEX_CONFIG": json.dumps(codex_config),
-            "MODEL_PROVIDER": "scripted",
-            "MODEL_KEY": DUMMY_KEY,
-        },
-        "claude": {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": DUMMY_KEY},
-    }[profile]
-    return {"profile": profile, "command": [str(install(profile))], "env": {**model.environment(), **env}}
+def client_settings(profile, model, folder):
+    """A `[clients.*]` table as the manual gives it, with the agent's maker replaced by the scripted model."""
+    settings = {"profile": profile, "command": [str(install(profile))], "pass_env": [KEY_NAMES[profile]]}
+    if profile == "claude":
+        return {**settings, "env": {**model.environment(), "ANTHROPIC_BASE_URL": model.url}}
+    config = folder / "codex.toml"
+    config.write_text(f'openai_base_url = "{model.url}/v1"\nchatgpt_base_url = "{model.url}"\n{CODEX_CONFIG}')
+    return {**settings, "env": model.environment(), "files": {".codex/config.toml": str(config)}}
 
 
 def responses_events(text, command, finish):

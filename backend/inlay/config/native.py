@@ -22,7 +22,7 @@ class ClientSettings(Section):
     files: dict[FileName, Path] = {}
     """Configuration to copy into the agent's HOME: its name there, and its source."""
     credentials: dict[FileName, Path] = {}
-    """Like `files`, but linked, so that a sign-in that the agent renews is renewed at its source."""
+    """Like `files`, for those that hold credentials. Outside a sandbox they are linked, not copied."""
     records: list[FileName] = []
     workspace: Path | None = None
     mode: str | None = None

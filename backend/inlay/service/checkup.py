@@ -26,6 +26,7 @@ class Finding(NamedTuple):
     verdict: Verdict
     subject: str
     detail: str
+    code: str | None = None
 
 
 async def _finding(subject: str, check: Awaitable[str]) -> Finding:
@@ -34,7 +35,7 @@ async def _finding(subject: str, check: Awaitable[str]) -> Finding:
     except Unconfirmed as doubt:
         return Finding("unsure", subject, str(doubt))
     except (InlayError, TurnFailure) as error:
-        return Finding("FAILED", subject, error.detail)
+        return Finding("FAILED", subject, error.detail, error.code)
 
 
 async def check_installation(resources: Resources) -> AsyncIterator[Finding]:
@@ -60,7 +61,9 @@ async def check_start_up(resources: Resources, client: str) -> Finding:
 async def check_turns(resources: Resources, client: str) -> AsyncIterator[Finding]:
     """These spend the client's tokens."""
     trials = Trials(resources.config, client)
-    yield await _finding(f"client {client} follow-up", trials.follow_up())
+    yield (first := await _finding(f"client {client} follow-up", trials.follow_up()))
+    if first.code == "sign_in_failed":
+        return
     yield await _finding(f"client {client} interruption", trials.interruption())
     yield await _finding(f"client {client} restoration", trials.restoration())
 

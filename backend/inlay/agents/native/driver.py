@@ -163,7 +163,8 @@ class NativeAgent:
             result = (await link.call(link.agent.prompt(link.session_id, blocks))).stop_reason
         except Refusal as refusal:
             # Some agents answer an interrupt with the error of their aborted model call.
-            result = "cancelled" if turn.interrupted.is_set() else refusal
+            aborted = turn.interrupted.is_set() and refusal.code == "agent_error"
+            result = "cancelled" if aborted else refusal
         except TurnFailure as failure:
             result = self.failure = self.failure or failure
         interrupter.cancel()

@@ -21,6 +21,7 @@ from inlay.core.errors import TurnFailure
 
 SCRATCH_PREFIX = "inlay-agent-"
 ORDINARY_VARIABLES = {"PATH", "LANG", "LC_ALL", "TZ", "NO_PROXY", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"}
+REFRESH_TOKEN = re.compile(rb'"refresh_?(token)?"\s*:\s*"[^"]', re.IGNORECASE)
 # Agents take hooks, plugins and permissions from such files in their workspace, and so does git.
 PROJECT_SETTINGS = re.compile(r"(^|/)(\.|opencode\.jsonc?(/|$)|bunfig\.toml(/|$))", re.IGNORECASE)
 
@@ -72,9 +73,6 @@ class _Preparation:
         self.scratch = scratch
         self.home = scratch / "home"
         self.workspace = self.locate(self.client.workspace or scratch / "workspace").resolve()
-        # Members get copies, or one of them could put another account in the operator's place.
-        linked = {} if self.client.open_to_members else self.client.credentials
-        self.linked = {name: self.locate(source).resolve() for name, source in linked.items()}
 
     def run(self, records: Mapping[str, bytes], files: Mapping[str, str]) -> Launch:
         for folder in ("home", "workspace", "tmp"):
@@ -84,10 +82,7 @@ class _Preparation:
         settings, credentials = self.read("files"), self.read("credentials")
         defaults = {name: text.encode() for name, text in self.profile.files.items()}
         _write(self.home, {**records, **defaults, **settings, **credentials})
-        for name, source in self.linked.items():
-            # A refresh token works once, so renewing it in a copy would sign its owner out.
-            (self.home / name).unlink()
-            (self.home / name).symlink_to(source)
+        self.link_credentials(credentials)
         plain = [name for name in files if not PROJECT_SETTINGS.search(str(PurePosixPath(name)))]
         _write(self.scratch / "workspace", {name: files[name].encode() for name in plain})
         env = self.environment()
@@ -109,6 +104,16 @@ class _Preparation:
             return {name: self.locate(source).read_bytes() for name, source in sources.items()}
         except OSError as error:
             raise self.misconfigured(key, f"{error.filename} cannot be read ({error.strerror})") from None
+
+    def link_credentials(self, contents: dict[str, bytes]) -> None:
+        """A refresh token works once, so an agent that renewed it in a copy would sign its owner out."""
+        for name, source in self.client.credentials.items():
+            if not self.client.sandbox:
+                (self.home / name).unlink()
+                (self.home / name).symlink_to(self.locate(source))
+            elif REFRESH_TOKEN.search(contents[name]):
+                problem = f"{source} holds a sign-in that cannot be renewed from a sandbox; use an API key"
+                raise self.misconfigured("credentials", problem)
 
     def environment(self) -> dict[str, str]:
         if unset := [name for name in self.client.pass_env if name not in os.environ]:
@@ -166,7 +171,7 @@ class _Preparation:
             [str(program), *arguments],
             cwd=self.workspace,
             readable=readable,
-            writable=[self.home, self.scratch / "tmp", self.workspace, *self.linked.values()],
+            writable=[self.home, self.scratch / "tmp", self.workspace],
             hidden=self.private_paths(),
         )
 

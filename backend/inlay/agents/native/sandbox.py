@@ -25,7 +25,7 @@ def installation_of(executable: Path) -> Path:
 def sandboxed(
     command: list[str], *, cwd: Path, readable: list[Path], writable: list[Path], hidden: Iterable[Path]
 ) -> list[str]:
-    """Wrap a command. What is `hidden` stays so inside a folder that is shown, unless it is `writable`."""
+    """Wrap a command. Whatever is `hidden` stays so even inside a folder that is shown."""
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise TurnFailure(
@@ -34,7 +34,7 @@ def sandboxed(
     mounts = [("--ro-bind", Path(path)) for path in SYSTEM if Path(path).exists()]
     mounts += [("--ro-bind", path) for path in readable] + [("--bind", path) for path in writable]
     steps = [(path, [option, str(path), str(path)]) for option, path in mounts]
-    for secret in {path.resolve() for path in hidden if path.exists()} - set(writable):
+    for secret in {path.resolve() for path in hidden if path.exists()} - {cwd}:
         for _, shown in mounts:
             if secret.is_relative_to(shown.resolve()):
                 place = shown / secret.relative_to(shown.resolve())
