@@ -6,12 +6,13 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from inlay.store import bus
 from inlay.store.database import (
@@ -122,7 +123,7 @@ class Writer:
         if self._postgres:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._postgres.close)
         self._thread.shutdown()
-        self._disconnect()
+        discard(self._connection)
 
     def _on_tick(self) -> None:
         self._tick = None
@@ -150,7 +151,7 @@ class Writer:
                 transactions = await self._store(batch)
         except Exception as error:
             failure = error
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._roll_back_on_sqlite)
         for transaction in transactions:
             for callback in transaction.after_commit:
                 try:
@@ -192,9 +193,12 @@ class Writer:
                     raise
             await asyncio.sleep(0.002)
 
-    def _disconnect(self) -> None:
-        discard(self._connection)
-        self._connection = None
+    def _roll_back_on_sqlite(self) -> None:
+        """The connection stays open: once the last one has closed, a full disk would refuse reads too."""
+        if self._connection is not None:
+            with suppress(SQLAlchemyError, sqlite3.Error):
+                self._connection.rollback()
+                sqlite_of(self._connection).rollback()
 
     def _apply(self, connection: Connection, batch: list[Write]) -> list[Transaction]:
         for write in batch:
