@@ -4,7 +4,7 @@ from typing import Any
 
 import reflex as rx
 
-from inlay_ui.browser import hook, url_part, view, watch
+from inlay_ui.browser import hook, set_view, url_part, view, watch
 from inlay_ui.components import kit
 from inlay_ui.components.shell import plain_page
 from inlay_ui.components.sidebar import Activity
@@ -67,6 +67,17 @@ def transcript_link(conversation_id: Any) -> rx.Component:
 
 def name(text: Any) -> rx.Component:
     return rx.el.span(text, title=text, class_name="name")
+
+
+def name_filter(kind: str, view_name: str, names: Any) -> rx.Component:
+    """Chooses one user or agent. The chosen one stays on offer after it has left `names`."""
+    chosen = view(view_name, "")
+    options = rx.fragment(
+        rx.el.option(f"All {kind}s", value=""),
+        rx.cond(chosen & ~names.contains(chosen), rx.el.option(chosen, value=chosen)),
+        rx.foreach(names.to(list[str]), lambda each: rx.el.option(each, value=each, key=each)),
+    )
+    return kit.select(kind.title(), options, value=chosen, on_change=lambda value: set_view(view_name, value))
 
 
 USER = Column("User", lambda record: name(record["user"]), "lead")

@@ -17,7 +17,7 @@ class Column(NamedTuple):
     title: str
     cell: Callable[[Any], Any]
     look: str = ""
-    """Classes of console.css: `figure`, `lead`, `wide` or `actions`."""
+    """Classes of console.css: `lead`, `figure`, `measured`, `steady`, `minor`, `wide` or `buttons`."""
     heading: rx.Component | None = None
     """Takes the place of the plain `th`."""
 
@@ -38,7 +38,7 @@ def table(
     """`key` is the field that tells records apart, and `marked` gives a record's row its `data-mark`."""
 
     def heading(column: Column) -> rx.Component:
-        title = rx.el.span(column.title, class_name="spoken") if column.look == "actions" else column.title
+        title = rx.el.span(column.title, class_name="spoken") if column.look == "buttons" else column.title
         return rx.el.th(title, class_name=column.look) if column.heading is None else column.heading
 
     def line(record: Any) -> rx.Component:

@@ -55,7 +55,7 @@ def own_tokens() -> rx.Component:
         Column("Id", lambda token: rx.el.code(token.id)),
         Column("Created", lambda token: local_time(token.created_at, DAY)),
         Column("Expires", lambda token: local_time(token.expires_at, DAY) | "Never"),
-        Column("Actions", revoke, "actions"),
+        Column("Actions", revoke, "buttons"),
         key="id",
         empty="You have no API token.",
     )

@@ -23,7 +23,7 @@ def audit_trail() -> rx.Component:
         Column("Who", lambda entry: name(entry.actor), "lead"),
         Column("What", lambda entry: entry.act, "wide"),
         Column("When", lambda entry: local_time(entry.at), "figure"),
-        Column("Actions", lambda entry: transcript_link(entry.conversation_id), "actions"),
+        Column("Actions", lambda entry: transcript_link(entry.conversation_id), "buttons"),
         key="id",
         empty="Nothing is recorded this far back.",
     )

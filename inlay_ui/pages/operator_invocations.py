@@ -31,7 +31,7 @@ def open_invocations() -> rx.Component:
         Column("State", _status),
         Column("Turns left", lambda each: each.turns_left, "figure"),
         Column("Deadline in", lambda each: each.deadline, "figure"),
-        Column("Actions", lambda each: transcript_link(each.conversation_id), "actions"),
+        Column("Actions", lambda each: transcript_link(each.conversation_id), "buttons"),
         key="conversation_id",
         empty="No program has an invocation open.",
     )
@@ -58,7 +58,7 @@ def retained_sessions() -> rx.Component:
         Column("Kept for", lambda each: each.kept_for),
         Column("Size", lambda each: each.size, "figure"),
         Column("Expires in", lambda each: each.expires, "figure"),
-        Column("Actions", actions, "actions"),
+        Column("Actions", actions, "buttons"),
         key="reference",
         empty="No session is retained.",
     )

@@ -7,7 +7,7 @@ import reflex as rx
 from inlay.core.console import STALLED_AFTER_S
 from inlay_ui.browser import set_view, view
 from inlay_ui.components import kit
-from inlay_ui.components.console import AGENT, USER, console_page, name, polling, transcript_link
+from inlay_ui.components.console import AGENT, USER, console_page, name, name_filter, polling, transcript_link
 from inlay_ui.components.prompts import ask, confirmation
 from inlay_ui.components.tables import Column, section, show_more, table
 from inlay_ui.state.console.live import LISTED, Live, TurnLine
@@ -18,7 +18,7 @@ _STATES = {
     "stalled": "Stalled",
     "stopping": "Stopping",
     "queued": "Queued",
-    "approval": "Asking",
+    "approval": "Approval",
     "tool": "In a tool",
     "thinking": "Thinking",
     "writing": "Writing",
@@ -36,29 +36,10 @@ def _tiles() -> rx.Component:
 
     return rx.el.dl(
         tile("Running", "running"),
-        tile(f"Stalled for {STALLED_AFTER_S} s or more", "stalled", "danger"),
+        tile(f"Stalled for {STALLED_AFTER_S} s", "stalled", "danger"),
         tile("Waiting for an answer", "waiting"),
         tile("Failed in the last hour", "failed", "warning"),
         class_name="tiles",
-    )
-
-
-def _filter(field: str, options: Any) -> rx.Component:
-    everything = rx.el.option(f"All {field}s", value="")
-    return kit.select(
-        field.title(),
-        rx.fragment(everything, options),
-        value=_FILTERS[field],
-        on_change=lambda value: set_view(f"turn_{field}", value),
-    )
-
-
-def _with_turns(field: str, counts: Any) -> rx.Component:
-    """The chosen one stays on offer after its last turn has ended."""
-    chosen = _FILTERS[field]
-    return rx.fragment(
-        rx.cond(chosen & ~counts.pluck(0).contains(chosen), rx.el.option(chosen, value=chosen)),
-        rx.foreach(counts, lambda pair: rx.el.option(pair[0], value=pair[0], key=pair[0])),
     )
 
 
@@ -85,7 +66,7 @@ def _state(turn: Any) -> rx.Component:
 
 
 def _doing(turn: Any) -> rx.Component:
-    left = kit.badge(f"{turn.turns_left} left", title="An invocation, and the turns left of its grant")
+    left = kit.badge(f"Turns left: {turn.turns_left}", title="An invocation, bounded by its grant")
     return kit.row(
         rx.cond(turn.node, name(turn.node)),
         rx.cond(turn.activity, rx.el.span(name(turn.activity), class_name="muted")),
@@ -100,11 +81,13 @@ def _open_or_stop(line: Any, stopping: Any = False) -> rx.Component:
 
 @rx.memo
 def live_turns() -> rx.Component:
-    states = rx.fragment(*(rx.el.option(label, value=state) for state, label in _STATES.items()))
+    states = {"": "All states", **_STATES}
     controls = kit.row(
-        _filter("user", _with_turns("user", Live.by_user)),
-        _filter("agent", _with_turns("agent", Live.by_agent)),
-        _filter("state", states),
+        name_filter("user", "turn_user", Live.users),
+        name_filter("agent", "turn_agent", Live.by_agent.pluck(0)),
+        kit.select(
+            "State", states, value=_FILTERS["state"], on_change=lambda state: set_view("turn_state", state)
+        ),
         kit.button("Stop an agent…", disabled=~Live.by_agent, on_click=ask("stop-agent", Live.by_agent)),
         extra_class="wrap controls",
     )
@@ -113,13 +96,13 @@ def live_turns() -> rx.Component:
         Live.turns,
         _sorted_by("user", USER),
         _sorted_by("agent", AGENT),
-        _sorted_by("state", Column("State", _state)),
+        _sorted_by("state", Column("State", _state, "steady")),
         _sorted_by("node", Column("Node or tool", _doing)),
         _sorted_by("age_s", Column("Age", lambda turn: turn.age, "figure")),
         _sorted_by("quiet_s", Column("Quiet for", lambda turn: turn.quiet, "figure")),
         _sorted_by("tokens", Column("Tokens", lambda turn: turn.tokens, "figure")),
         _sorted_by("worker", Column("Worker", lambda turn: name(turn.worker), "minor")),
-        Column("Actions", lambda turn: _open_or_stop(turn, turn.state == "stopping"), "actions"),
+        Column("Actions", lambda turn: _open_or_stop(turn, turn.state == "stopping"), "buttons"),
         key="conversation_id",
         marked=lambda turn: turn.state,
         empty=rx.cond(
@@ -154,7 +137,7 @@ def waiting_and_failed() -> rx.Component:
         AGENT,
         Column("Needs", needs, "wide"),
         Column("Waiting for", lambda line: line.waited, "figure"),
-        Column("Actions", _open_or_stop, "actions"),
+        Column("Actions", _open_or_stop, "buttons"),
         key="conversation_id",
         empty="No conversation is waiting for an approval or a tool's result.",
     )
@@ -165,7 +148,7 @@ def waiting_and_failed() -> rx.Component:
         AGENT,
         Column("Cause", cause, "wide"),
         Column("When", lambda line: f"{line.ago} ago", "figure"),
-        Column("Actions", lambda line: transcript_link(line.conversation_id), "actions"),
+        Column("Actions", lambda line: transcript_link(line.conversation_id), "buttons"),
         key="key",
         empty="No turn has failed.",
     )

@@ -6,7 +6,7 @@ import reflex as rx
 
 from inlay_ui.browser import set_view, view
 from inlay_ui.components import kit
-from inlay_ui.components.console import console_page, name, polling
+from inlay_ui.components.console import console_page, name, name_filter, polling
 from inlay_ui.components.tables import Column, local_time, section, table
 from inlay_ui.state.console.usage import MEASURES, Usage
 
@@ -31,9 +31,6 @@ def _chart(chart: Any) -> rx.Component:
 
 
 def _shares(field: str, parts: Any) -> rx.Component:
-    def narrow(part: Any) -> rx.Component:
-        return kit.button(name(part.name), class_name="link", on_click=set_view(f"usage_{field}", part.name))
-
     def measured(measure: str) -> Column:
         def cell(part: Any) -> rx.Component:
             bar = part.bars[measure]
@@ -42,30 +39,22 @@ def _shares(field: str, parts: Any) -> rx.Component:
 
         return Column(MEASURES[measure].title, cell, "measured")
 
-    columns = (Column(field.title(), narrow, "lead"), *map(measured, MEASURES))
+    columns = (Column(field.title(), lambda part: name(part.name), "lead"), *map(measured, MEASURES))
     title = f"By {field}"
     return section(title, table(title, parts, *columns, key="name", empty="No turn ended in this time."))
 
 
 @rx.memo
 def usage_report() -> rx.Component:
-    def narrowed_to(field: str) -> rx.Component:
-        chosen = _NARROWED[field]
-        widen = kit.button(
-            name(chosen),
-            kit.icon("x", 14),
-            title=f"Show every {field}",
-            on_click=set_view(f"usage_{field}", ""),
-        )
-        return rx.cond(chosen, widen)
-
+    user = name_filter("user", "usage_user", Usage.by_user.pluck("name"))
+    agent = name_filter("agent", "usage_agent", Usage.by_agent.pluck("name"))
     span = kit.select("Time", _SPANS, value=_SPAN, on_change=lambda value: set_view("usage_span", value))
     return rx.fragment(
         section(
             "Usage",
             rx.el.div(rx.foreach(Usage.charts, _chart), class_name="charts"),
-            beside=kit.row(*map(narrowed_to, _NARROWED), span, extra_class="wrap"),
-            about="Turns that have ended. Choose an agent or a user below to chart only theirs.",
+            beside=kit.row(user, agent, span, extra_class="wrap controls"),
+            about="A turn counts once it has ended.",
         ),
         _shares("agent", Usage.by_agent),
         _shares("user", Usage.by_user),

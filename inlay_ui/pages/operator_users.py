@@ -39,7 +39,7 @@ def user_list() -> rx.Component:
             name="name",
             required=True,
             max_length=128,
-            placeholder="Name or email address",
+            placeholder="Name or email",
             aria_label="Name",
             auto_complete="off",
             class_name="field",
@@ -57,7 +57,7 @@ def user_list() -> rx.Component:
         Column("Role", _role),
         Column("Signs in with", lambda user: user.signs_in),
         Column("Added", lambda user: local_time(user.created_at, DAY)),
-        Column("Actions", _actions, "actions"),
+        Column("Actions", _actions, "buttons"),
         key="name",
         empty="",
     )

@@ -97,7 +97,7 @@ class Live(Stopping, rx.State):
     turns: rx.Field[list[Running]] = rx.field(default_factory=list)
     counts: rx.Field[Counts] = rx.field(default_factory=dict)
     by_agent: rx.Field[list[tuple[str, int]]] = rx.field(default_factory=list)
-    by_user: rx.Field[list[tuple[str, int]]] = rx.field(default_factory=list)
+    users: rx.Field[list[str]] = rx.field(default_factory=list)
     waiting: rx.Field[list[Parked]] = rx.field(default_factory=list)
     failures: rx.Field[list[Failed]] = rx.field(default_factory=list)
     more_waiting: rx.Field[bool] = rx.field(False)
@@ -108,7 +108,7 @@ class Live(Stopping, rx.State):
         limits = asked.pop("waiting", LISTED), asked.pop("failures", LISTED)
         live = LiveTurns.model_validate(await self._get("/api/operator/turns", **asked))
         self.turns = [_running(turn) for turn in live.items]
-        self.by_agent, self.by_user = list(live.by_agent.items()), list(live.by_user.items())
+        self.by_agent, self.users = list(live.by_agent.items()), list(live.by_user)
         self.counts = Counts(
             matching=live.matching,
             running=live.running,

@@ -12,7 +12,6 @@ from inlay_ui.state.polled import Polled
 class Listed(TypedDict):
     id: str
     title: str
-    kind: str
     published: int | None
     withdrawn: bool
 
@@ -62,7 +61,6 @@ class Versions(Polled, rx.State):
             Listed(
                 id=each.id,
                 title=each.title,
-                kind=each.kind,
                 published=each.published_version,
                 withdrawn=each.withdrawn is not None,
             )
