@@ -1,0 +1,173 @@
+"""The work that goes on during a campaign: an agent, its model, and users who never give up."""
+
+import asyncio
+import json
+import random
+import uuid
+from contextlib import suppress
+
+import httpx
+from httpx_sse import aconnect_sse
+
+from tests.campaign.evidence import Accepted, Run
+from tests.support.model_server import Call, Pace
+from tests.support.person import Stream
+
+TOOLS = '''
+import time
+import uuid
+from pathlib import Path
+
+import inlay
+
+
+def leave_mark(folder, order, context):
+    # An empty file, which can be made even while the server may not write.
+    Path(folder, f"{context.call_id}.{order}.{uuid.uuid4().hex}").touch()
+    time.sleep(0.3)
+    return "paid"
+
+
+@inlay.tool
+def pay(folder: str, order: str, context: inlay.ToolContext) -> str:
+    """Must never run twice."""
+    return leave_mark(folder, order, context)
+
+
+@inlay.tool(approval=True)
+def pay_if_approved(folder: str, order: str, context: inlay.ToolContext) -> str:
+    """Must never run twice."""
+    return leave_mark(folder, order, context)
+'''
+CASHIER = {
+    "id": "cashier",
+    "entry": "reply",
+    "nodes": {
+        "reply": {"type": "llm", "tools": ["pay", "pay_if_approved"], "next": "wait"},
+        "wait": {"type": "user_turn", "next": "reply"},
+    },
+}
+CODER = {
+    "id": "coder",
+    "native": "scripted",
+    "grant": {"max_turns": 3, "retain_sessions": True, "chat": True},
+}
+TURNS_PER_CONVERSATION = 6
+RETRY_S = 0.1
+SILENCE_S = 8
+"""A user whose server has frozen tries another after this long."""
+
+
+def _pieces(evidence):
+    """A reply that no other request gets."""
+    pieces = [f"{uuid.uuid4().hex[:10]} ", *(f"{number}é\x00北🎉 " for number in range(30))]
+    evidence.replies.append("".join(pieces))
+    return pieces
+
+
+def scripted_reply(evidence, marks):
+    def reply(request):
+        wish, order = request.prompt.split()[-2:]
+        if wish.startswith("pay") and request.messages[-1]["role"] == "user":
+            return Call(wish, {"folder": str(marks), "order": order})
+        return [Pace(0.03), *_pieces(evidence)]
+
+    return reply
+
+
+def runs_marked_in(marks):
+    return [Run(*mark.name.split(".")[:2]) for mark in marks.iterdir()]
+
+
+class User:
+    """Sends and watches, each time at any server, as behind a load balancer."""
+
+    def __init__(self, evidence, people, seed, *, native=False):
+        self.turns = 0
+        self._evidence = evidence
+        self._servers = [person.http() for person in people]
+        self._chance = random.Random(seed)
+        self._native = native
+
+    async def chat_until(self, over):
+        try:
+            while not over.is_set():
+                self._conversation, self._cursor = None, 0
+                for _ in range(TURNS_PER_CONVERSATION):
+                    if not over.is_set():
+                        await self._take_turn()
+        finally:
+            for server in self._servers:
+                await server.aclose()
+
+    async def _take_turn(self):
+        order = uuid.uuid4().hex
+        if self._native:
+            text = "say " + "|".join(_pieces(self._evidence)) + "\n"
+            await asyncio.sleep(self._chance.uniform(0, 1))
+        else:
+            text = f"{self._chance.choice(['talk', 'talk', 'pay', 'pay', 'pay_if_approved'])} {order}"
+        if self._conversation is None:
+            body = {"agent": (CODER if self._native else CASHIER)["id"], "text": text}
+            accepted = await self._post("", body, key=order)
+        else:
+            accepted = await self._post(f"/{self._conversation}/messages", {"text": text}, key=order)
+        self._conversation, turn = accepted["id"], accepted["turn"]
+        self._evidence.accepted.append(Accepted(self._conversation, turn, text))
+        async with asyncio.TaskGroup() as both:
+            both.create_task(self._watch_to_the_end())
+            if self._chance.random() < 0.15:
+                both.create_task(self._stop(turn, self._chance.uniform(0, 1)))
+        self.turns += 1
+
+    async def _stop(self, turn, after_s):
+        await asyncio.sleep(after_s)
+        await self._post(f"/{self._conversation}/cancel", {"turn": turn}, excused="not_running")
+
+    async def _post(self, path, body, *, key=None, excused=None):
+        while True:
+            with suppress(httpx.TransportError):
+                answer = await self._chance.choice(self._servers).post(
+                    f"/api/conversations{path}",
+                    json=body,
+                    headers={"Idempotency-Key": key} if key else {},
+                    timeout=SILENCE_S,
+                )
+                if answer.status_code != 503:
+                    assert answer.is_success or answer.json()["code"] == excused, f"{path}: {answer.text}"
+                    return answer.json()
+            await asyncio.sleep(RETRY_S)
+
+    async def _watch_to_the_end(self):
+        path = f"/api/conversations/{self._conversation}/events"
+        while True:
+            server, resume = self._chance.choice(self._servers), {"Last-Event-ID": str(self._cursor)}
+            with suppress(httpx.TransportError):
+                async with aconnect_sse(server, "GET", path, headers=resume, timeout=SILENCE_S) as source:
+                    assert source.response.status_code in (200, 503), await source.response.aread()
+                    if source.response.is_success and await self._follow(Stream(source)):
+                        return
+            await asyncio.sleep(RETRY_S)
+
+    async def _follow(self, stream):
+        """True once the turn has settled."""
+        shown = self._evidence.shown.setdefault(self._conversation, [])
+        while event := await stream.next():
+            self._cursor = event.id
+            if event.name == "row":
+                # The stream goes on adding deltas to this row, until another takes its place.
+                shown.append(stream.rows[event.data["seq"]])
+            elif event.name == "error":
+                assert event.data["status"] == 503, event.data
+            elif event.name == "state":
+                for call in event.data["pending_tools"]:
+                    approval = {"call_id": call["call_id"], "approved": True}
+                    await self._post(f"/{self._conversation}/tool-results", approval, excused="not_pending")
+                if event.data["conversation"]["status"] not in ("running", "awaiting_tool"):
+                    return True
+        return False
+
+
+def publish_agents(server):
+    for agent in (CASHIER, CODER):
+        server.publish(json.dumps(agent))
