@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import itertools
 import random
-import shutil
 import statistics
 import time
 import uuid
@@ -23,6 +22,7 @@ from benchmarks.harness import cpu_s, inlay_server, median_ms, report
 from benchmarks.paced_model import order, paced_model, reply_of
 from inlay.store.log import Transaction
 from inlay.store.tables import Head, conversations, rows, turns, users
+from tests.pages.driving import launch_chromium
 from tests.support.databases import DATABASES
 from tests.support.person import Person
 from tests.support.server import Server
@@ -148,7 +148,7 @@ async def measure(server: Server, model: psutil.Process, options: argparse.Names
     print(f"{options.live} live turns at {options.rate} tokens/s, {options.stored:,} stored conversations")
 
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = await launch_chromium(playwright)
         await time_openings(browser, server, operator)
         context = await signed_in(browser, server, operator)
         busy, added = await cost_of_page(context, server, options.seconds)

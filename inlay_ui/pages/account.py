@@ -17,9 +17,7 @@ _LIFETIMES = {"30": "30 days", "90": "90 days", "365": "A year", "": "No expiry"
 
 
 def _identity() -> rx.Component:
-    sign_out = kit.button(
-        kit.icon("log-out"), "Sign out", type="submit", on_click=action("drafts.forgetDrafts")
-    )
+    sign_out = [action("drafts.forgetDrafts"), action("view.submitForm", "signout")]
     return kit.row(
         rx.el.span(OwnAccount.name[:1].upper(), class_name="avatar", aria_hidden="true"),
         rx.el.div(
@@ -27,7 +25,8 @@ def _identity() -> rx.Component:
             kit.muted(rx.cond(OwnAccount.operator, "Operator", "Member")),
             class_name="grow",
         ),
-        rx.el.form(sign_out, action="/signout", method="post"),
+        rx.el.form(id="signout", action="/signout", method="post"),
+        kit.button(kit.icon("log-out"), "Sign out", on_click=sign_out),
         extra_class="identity",
     )
 
