@@ -26,14 +26,17 @@ class Line:
     rival: str | None = None
     """The title of the one peer to compare with, in place of the best."""
 
-    def ratio(self, own: Figure, peers: Mapping[str, Figure]) -> float | None:
-        values = [figure.value for title, figure in peers.items() if self.rival in (None, title)]
-        if self.yes_or_no or not values:
+    def ratio(self, own: Figure, peers: Mapping[str, Figure]) -> Figure | None:
+        rivals = [figure for title, figure in peers.items() if self.rival in (None, title)]
+        if self.yes_or_no or not rivals:
             return None
-        above, below = (own.value, max(values)) if self.more_is_better else (min(values), own.value)
-        return above / below if below else None
+        rivals.sort(key=lambda figure: figure.value)
+        above, below = (own, rivals[-1]) if self.more_is_better else (rivals[0], own)
+        if below.capped or not below.value:
+            return None
+        return Figure(above.value / below.value, capped=above.capped)
 
-    def holds(self, own: Figure, ratio: float | None) -> bool | None:
+    def holds(self, own: Figure, ratio: Figure | None) -> bool | None:
         """None if the run did not include what it takes to tell."""
         if own.flaw or own.value > self.at_most or (own.capped and not self.more_is_better):
             return False
@@ -41,7 +44,9 @@ class Line:
             return bool(own.value)
         if not self.least_ratio:
             return True
-        return None if ratio is None else ratio >= self.least_ratio
+        if ratio is None or (ratio.capped and ratio.value < self.least_ratio):
+            return None
+        return ratio.value >= self.least_ratio
 
     def cell(self, figure: Figure | str) -> str:
         if isinstance(figure, str):
@@ -69,7 +74,7 @@ def _verdict(line: Line, cells: Mapping[str, Figure | str], own_title: str) -> l
         return ["–", line.target, "no" if line.target and own_title in cells else "–"]
     ratio = line.ratio(own, peers)
     return [
-        "–" if ratio is None else f"{_rounded(ratio)}×",
+        "–" if ratio is None else f"{line.cell(ratio)}×",
         line.target,
         _WORDS[line.holds(own, ratio) if line.target else None],
     ]

@@ -82,9 +82,11 @@ async def _in_browser(product: Product, sizes: Sizes) -> list[Figure]:
     figures = []
     async with (
         async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=executable, args=[ONLY_LOOPBACK]) as chromium,
+        # A profile on disk caches as a user's browser does, which a private window does not.
+        await playwright.chromium.launch_persistent_context(
+            product.home / "browser", executable_path=executable, args=[ONLY_LOOPBACK]
+        ) as browser,
     ):
-        browser = await chromium.new_context()
         await browser.add_init_script(f"({WATCH_FOR_WORD})({LAST_WORD!r})")
         for length in (sizes.short, sizes.long):
             messages = dialogue(length)

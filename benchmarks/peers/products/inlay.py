@@ -66,7 +66,8 @@ class Inlay(Product):
 
     def __init__(self, home: Path, model: PacedModel, http: aiohttp.ClientSession) -> None:
         super().__init__(home, model, http)
-        self._server = Server(home, model.toml(), pages=True)
+        # Like the peers, it keeps its bytecode from one start to the next, whatever the caller has set.
+        self._server = Server(home, model.toml(), pages=True, env={"PYTHONDONTWRITEBYTECODE": ""})
         self._owners: dict[str, Person] = {}
         self._newest_user: Person
 
