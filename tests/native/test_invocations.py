@@ -172,6 +172,14 @@ async def test_nothing_runs_past_a_flows_deadline(caller, coder):
     assert texts(await deaf.rows(), "notice") == ["scripted was killed."]
 
 
+async def test_winding_down_does_not_run_past_a_flows_deadline_either(host, caller):
+    flow = (await caller.ok("POST", "/api/flows", {"deadline_s": 4}))["id"]
+    # To keep its session, Inlay waits for this agent's start, which would take a minute to fail.
+    call = await invoke(caller, publish(host, "silent"), "Hello", flow=flow, session=RETAIN)
+    await call.control("interrupt", 0)
+    assert (await call.settlement())["error"]["code"] == "deadline"
+
+
 async def test_settling_a_flow_ends_its_processes_first(caller, coder):
     flow = (await caller.ok("POST", "/api/flows", {}))["id"]
     call = await invoke(caller, coder, "child\nsay !\nwait", flow=flow, session=RETAIN)

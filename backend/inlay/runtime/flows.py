@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from inlay.core.invocations import SettlementError
 from inlay.core.turns import UNSETTLED, Ending
@@ -15,6 +15,9 @@ from inlay.store.tables import flows, invocations
 
 DEADLINE = SettlementError(code="deadline", detail="The flow's deadline passed. Give it a longer deadline_s.")
 _CUT_SHORT = SettlementError(code="flow_settled", detail="The flow was settled while a turn was running.")
+_DUE = select(flows.c.id).where(
+    ((flows.c.state == "open") & (flows.c.deadline_at <= bindparam("now"))) | (flows.c.state == "settling")
+)
 
 
 def unsettled_conversations(connection: Connection, flow_id: str) -> list[int]:
@@ -51,8 +54,5 @@ async def wind_down(store: Store, flow_id: str) -> bool:
 
 
 async def end_overdue(store: Store) -> None:
-    due = select(flows.c.id).where(
-        ((flows.c.state == "open") & (flows.c.deadline_at <= time.time())) | (flows.c.state == "settling")
-    )
-    flow_ids = await store.read(lambda connection: connection.scalars(due).all())
+    flow_ids = await store.read(lambda connection: connection.scalars(_DUE, {"now": time.time()}).all())
     await asyncio.gather(*(wind_down(store, flow_id) for flow_id in flow_ids))

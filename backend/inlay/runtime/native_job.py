@@ -5,10 +5,12 @@ had the turns of one grant, and the next message starts a job that restores its 
 """
 
 import asyncio
+import math
+import time
 from collections.abc import Coroutine
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from inlay.agents.native import events
 from inlay.agents.native.launch import client_named
@@ -32,6 +34,7 @@ from inlay.store.turn_log import TurnLog
 
 CUT_SHORT = (DEADLINE.code, "flow_settled", "aborted")
 """An invocation that ends with one of these did not close, so its process is killed."""
+_IS_OPERATOR = select(users.c.operator).where(users.c.id == bindparam("user"))
 
 
 class Terms(NamedTuple):
@@ -70,6 +73,7 @@ class _Hold:
         self.job = job
         self.slot = slot
         self.invocation_id = job.head.invocation_id
+        self.deadline_at = math.inf
         self.session: Session | None = None
         self.failure: SettlementError | None = None
         """Why the process is beyond use."""
@@ -80,6 +84,10 @@ class _Hold:
 
     async def take_turns(self) -> None:
         job, taken = self.job, 0
+        if invocation_id := self.invocation_id:
+            self.deadline_at = await job.resources.store.read(
+                lambda connection: invocations.deadline_at(connection, invocation_id)
+            )
         while True:
             log = job.turn_log()
             terms = await job.resources.store.read(self.read_terms)
@@ -98,7 +106,7 @@ class _Hold:
             grant=versions.grant(
                 connection, head.agent, head.version, standing.published if standing else None
             ),
-            operator=bool(connection.scalar(select(users.c.operator).where(users.c.id == head.user_id))),
+            operator=bool(connection.scalar(_IS_OPERATOR, {"user": head.user_id})),
             database_exposed=exposure.admits_without_password(connection),
             invocation=invocations.find(connection, self.invocation_id) if self.invocation_id else None,
             message=message_of(connection, head),
@@ -155,7 +163,7 @@ class _Hold:
         session.starting.result()
         log.set(activity=None, session="live")
         turn = await session.prompt(log, terms.message)
-        interruption.add_done_callback(lambda done: done.cancelled() or turn.interrupt(at_once=self.overdue))
+        interruption.add_done_callback(lambda done: done.cancelled() or turn.interrupt(within_s=self.left_s))
         async for event in turn:
             rows.write(event)
             if isinstance(event, events.Ended) and event.outcome != "cancelled":
@@ -164,9 +172,9 @@ class _Hold:
         return interruption.result()
 
     @property
-    def overdue(self) -> bool:
+    def left_s(self) -> float:
         """Nothing may run past a flow's deadline, not even to wind down."""
-        return (self.job.head.stop or {}).get("code") == DEADLINE.code
+        return max(0, self.deadline_at - time.time())
 
     def open_session(self, terms: Terms) -> Session:
         # A worker has its own inlay.toml, which may differ from that of the server that admitted the turn.
@@ -197,8 +205,12 @@ class _Hold:
         cut_short = invocation and invocation.error and invocation.error["code"] in CUT_SHORT
         kept: Stored | NotRetained | None = None
         if self.session and not self.failure and not cut_short:
+            session = self.session
             try:
-                kept = await (self.session.close_and_pack() if asked and may_retain else self.session.close())
+                async with asyncio.timeout(None if self.chat else self.left_s):
+                    kept = await (session.close_and_pack() if asked and may_retain else session.close())
+            except TimeoutError:
+                self.failure = DEADLINE
             except Unretainable as refusal:
                 kept = refusal.receipt
             except TurnFailure as failure:

@@ -2,7 +2,7 @@
 
 import uuid
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from inlay.core.errors import Conflict, Invalid, LimitReached, NotFound, TooLarge, Unavailable
 from inlay.core.invocations import Flow
@@ -15,6 +15,9 @@ from inlay.store.tables import flows
 
 DEFAULT_DEADLINE_S = 600
 CLEAN_UP_S = 60
+_THE_FLOW = flows.c.id == bindparam("flow")
+_FIND = select(flows).where(_THE_FLOW)
+_CHANGE = update(flows).where(_THE_FLOW)
 
 
 def create(resources: Resources, transaction: Transaction, caller: Caller, deadline_s: float | None) -> Flow:
@@ -38,15 +41,13 @@ def create(resources: Resources, transaction: Transaction, caller: Caller, deadl
 
 
 def describe(connection: Connection, flow_id: str) -> Flow:
-    flow = connection.execute(select(flows).where(flows.c.id == flow_id)).one()
+    flow = connection.execute(_FIND, {"flow": flow_id}).one()
     return Flow(id=flow.id, deadline_at=flow.deadline_at, settled=flow.state == "settled")
 
 
 def _own(connection: Connection, caller: Caller, flow_id: str) -> Row:
-    flow = connection.execute(
-        select(flows).where(flows.c.id == flow_id, flows.c.user_id == caller.user_id)
-    ).first()
-    if flow is None:
+    flow = connection.execute(_FIND, {"flow": flow_id}).first()
+    if flow is None or flow.user_id != caller.user_id:
         raise NotFound("There is no such flow.")
     return flow
 
@@ -72,7 +73,7 @@ def spend(
     if flow.input_bytes < size:
         raise TooLarge(f"A flow may send {limits.flow_input_bytes:,} bytes in all (limits.flow_input_bytes).")
     left = {"invocations": flow.invocations - invocations, "input_bytes": flow.input_bytes - size}
-    transaction.connection.execute(update(flows).where(flows.c.id == flow_id).values(left))
+    transaction.connection.execute(_CHANGE, {"flow": flow_id, **left})
 
 
 async def open_flow(resources: Resources, caller: Caller, deadline_s: float | None) -> Flow:

@@ -3,7 +3,7 @@
 import uuid
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, insert, select
 
 from inlay.agents.graph.schemas import checked_inputs
 from inlay.core.conversations import Reply
@@ -30,9 +30,16 @@ from inlay.service.turns import create_for, offer_of
 from inlay.store import bus, lifecycle, reading
 from inlay.store import invocations as stored
 from inlay.store.log import ConversationLog, Transaction, no_such_conversation
-from inlay.store.tables import InvocationFields, invocations, replies
+from inlay.store.tables import InvocationFields, conversations, invocations, replies
 
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
+_head = conversations.c
+_REPLY_SO_FAR = (
+    select(replies.c.reply, _head.visibility, _head.invocation_id, _head.turn)
+    .select_from(conversations)
+    .outerjoin(replies, (replies.c.conversation == _head.key) & (replies.c.turn == bindparam("turn")))
+    .where(_head.key == bindparam("key"))
+)
 
 
 async def invoke(resources: Resources, caller: Caller, wanted: Invoke, key: str | None) -> Invocation:
@@ -176,15 +183,14 @@ async def reply(
     resources: Resources, caller: Caller, invocation_id: str, turn: int, wait_s: float
 ) -> Reply | None:
     key = (await _own(resources, caller, invocation_id)).conversation
-    query = select(replies.c.reply).where(replies.c.conversation == key, replies.c.turn == turn)
 
     def look(connection: Connection) -> Reply | None:
-        if found := connection.scalar(query):
-            return _REPLY.validate_python(found)
-        head = reading.heads(connection, [key])[key]
-        if head.visibility != "shown":
+        found = connection.execute(_REPLY_SO_FAR, {"key": key, "turn": turn}).one()
+        if found.reply:
+            return _REPLY.validate_python(found.reply)
+        if found.visibility != "shown":
             raise no_such_conversation()
-        if head.invocation_id is None or turn > head.turn:
+        if found.invocation_id is None or turn > found.turn:
             raise NotFound(f"The invocation has no turn {turn}.", code="unknown_turn")
         return None
 

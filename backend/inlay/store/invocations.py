@@ -1,6 +1,6 @@
 """An invocation's stored replies and settlement."""
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from inlay.core.conversations import Cancelled, Failed, Reply, Result
 from inlay.core.errors import SessionUnavailable
@@ -18,6 +18,18 @@ from inlay.store import reading
 from inlay.store.log import ConversationLog
 from inlay.store.tables import InvocationFields, flows, invocations, replies, retained_sessions
 
+_FIND = select(invocations).where(invocations.c.id == bindparam("id"))
+_DEADLINE = (
+    select(flows.c.deadline_at)
+    .join(invocations, invocations.c.flow_id == flows.c.id)
+    .where(invocations.c.id == bindparam("id"))
+)
+_ADD_REPLY = insert(replies)
+_SPEND_REPLY_BYTES = (
+    update(flows)
+    .where(flows.c.id == bindparam("flow"), flows.c.reply_bytes >= bindparam("size"))
+    .values(reply_bytes=flows.c.reply_bytes - bindparam("size"))
+)
 NOT_CLEANLY_CLOSED = NotRetained(
     reason="not-cleanly-closed",
     detail="The agent did not close cleanly, so its session was not kept. Start a new one with a summary.",
@@ -25,10 +37,12 @@ NOT_CLEANLY_CLOSED = NotRetained(
 
 
 def find(connection: Connection, invocation_id: str) -> InvocationFields | None:
-    record = (
-        connection.execute(select(invocations).where(invocations.c.id == invocation_id)).mappings().first()
-    )
+    record = connection.execute(_FIND, {"id": invocation_id}).mappings().first()
     return None if record is None else InvocationFields.model_construct(**record)
+
+
+def deadline_at(connection: Connection, invocation_id: str) -> float:
+    return connection.execute(_DEADLINE, {"id": invocation_id}).scalar_one()
 
 
 def of(log: ConversationLog) -> InvocationFields | None:
@@ -66,7 +80,7 @@ def record_reply(log: ConversationLog, end: TurnEnd) -> None:
     assert invocation is not None
     reply = _reply(log, end, invocation.flow_id)
     log.connection.execute(
-        insert(replies).values(conversation=log.head.key, turn=log.head.turn, reply=reply.model_dump())
+        _ADD_REPLY, {"conversation": log.head.key, "turn": log.head.turn, "reply": reply.model_dump()}
     )
     if not invocation.keep_open:
         mark_closing(
@@ -89,8 +103,7 @@ def _reply(log: ConversationLog, end: TurnEnd, flow_id: str) -> Reply:
         detail = f"The answer is longer than {MAX_REPLY_BYTES // 1024} KiB. Read it whole in {where}."
         return Failed(turn=head.turn, code="reply_too_large", detail=detail)
     log.transaction.serialize()
-    spend = update(flows).where(flows.c.id == flow_id, flows.c.reply_bytes >= sum(sizes))
-    if not log.connection.execute(spend.values(reply_bytes=flows.c.reply_bytes - sum(sizes))).rowcount:
+    if not log.connection.execute(_SPEND_REPLY_BYTES, {"flow": flow_id, "size": sum(sizes)}).rowcount:
         detail = f"The flow has used up limits.flow_reply_bytes. Read the answer in {where}."
         return Failed(turn=head.turn, code="reply_too_large", detail=detail)
     return Result(turn=head.turn, outcome=end.outcome or "done", text=text, bindings=bindings)

@@ -184,7 +184,7 @@ class NativeAgent:
                     turn.withdraw_questions()
                     await asyncio.sleep(REPEAT_INTERRUPT_S)
         if not self._link.lost.is_set():
-            late = f" did not stop within {turn.grace_s:g} s and" if turn.grace_s else ""
+            late = f" did not stop within {turn.grace_s:.2g} s and" if turn.grace_s else ""
             self.failure = TurnFailure("interrupt_timeout", f"{self._launch.name}{late} was killed.")
             await self.kill()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -31,7 +32,7 @@ class Turn:
 
     def __init__(self, redactor: Redactor) -> None:
         self.interrupted = asyncio.Event()
-        self.grace_s = INTERRUPT_GRACE_S
+        self.grace_s: float = INTERRUPT_GRACE_S
         self.usage = Usage()
         self._queue: asyncio.Queue[events.Event | TurnFailure] = asyncio.Queue()
         self._reader = UpdateReader(redactor, self._queue.put_nowait)
@@ -50,9 +51,9 @@ class Turn:
     def answer_end(self) -> str:
         return self._reader.answer_end
 
-    def interrupt(self, *, at_once: bool = False) -> None:
+    def interrupt(self, *, within_s: float = math.inf) -> None:
         """Only a request: the turn ends in whichever way is true. An agent that takes too long is killed."""
-        self.grace_s = 0 if at_once else INTERRUPT_GRACE_S
+        self.grace_s = min(within_s, INTERRUPT_GRACE_S)
         self.interrupted.set()
 
     def receive(self, update: dict[str, Any]) -> None:
