@@ -1,5 +1,6 @@
 """Each example, published and run as examples/README.md says."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -119,3 +120,34 @@ def test_only_the_reviewers_update_causes_a_handoff_and_its_failure_keeps_the_dr
     script = model.script([review], key="Does the log contradict the timeline?")
     assert re.match(expected, run("incident/handoff.py", operator), re.DOTALL)
     assert "09:47" in script.requests[0].prompt
+
+
+async def run_manual(page, blocks, person, monkeypatch, **names):
+    """Run some of a page's Python blocks as one program, and return its variables."""
+    monkeypatch.setenv("INLAY_URL", person.url)
+    monkeypatch.setenv("INLAY_TOKEN", person.token)
+    found = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    program = compile("\n".join(found[blocks]), page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    await eval(program, names := {"inlay": inlay, **names})
+    return names
+
+
+async def test_the_manual_of_invocations_runs_as_written(operator, monkeypatch):
+    names = await run_manual("invocations.md", slice(1), operator, monkeypatch, timeline="09:12 Errors.")
+    assert "alert" in names["once"].reply.bindings
+    assert names["talk"].turns == [names["draft"], names["settled"]]
+    assert (names["talk"].settlement.outcome, names["talk"].settlement.turns) == ("done", 2)
+
+
+async def test_the_manual_of_the_client_runs_as_written(member, monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("conversations.json").write_text('[{"role": "user", "content": "From a file"}]')
+    async with inlay.Client(member.url, token=member.token) as client:
+        agent = client.agent("assistant")
+        await (chat := agent.chat()).send("A lentil soup, please.")
+        names = await run_manual(
+            "python.md", slice(1, 4), member, monkeypatch, client=client, agent=agent, chat=chat
+        )
+    assert "echo: And a dessert?" in capsys.readouterr().out
+    assert (names["found"].id, names["report"].imported) == (chat.id, 1)
+    assert names["markdown"].startswith("# Old chat") and "From a file" in Path("kitchen.json").read_text()
