@@ -5,7 +5,9 @@ entry: name
 nodes:
   name:
     type: llm
-    system: Reply with a heading of at most six words for the user's latest note, and nothing else.
+    system: You write headings of two or three words.
+    # Without a question of its own, a small model answers the note.
+    prompt: 'What is this note about, in two or three words? "{{ message }}"'
     output: heading
     next: save
   save:

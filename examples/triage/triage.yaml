@@ -18,7 +18,7 @@ nodes:
     next: acknowledge
   escalate:
     type: llm
-    prompt: "Write a two-line alert for the engineer on call about this: {{ summary }}"
+    prompt: "Write an urgent one-line message to our engineer, asking them to fix this now: {{ summary }}"
     output: alert
   acknowledge:
     type: llm

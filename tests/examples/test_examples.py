@@ -70,7 +70,7 @@ async def test_the_library_gives_the_model_the_matching_passages_with_their_sour
 
 def test_triage_sends_each_ticket_down_its_own_branch(member):
     outage, other = run("triage/triage.py", member).splitlines()[1::2]
-    assert outage.startswith("  escalated: echo: Write a two-line alert")
+    assert outage.startswith("  escalated: echo: Write an urgent one-line")
     assert other.startswith("  acknowledged: echo: Write two friendly sentences")
 
 
