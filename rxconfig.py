@@ -2,7 +2,7 @@
 
 import reflex as rx
 
-from inlay_ui.plugin import SameOriginPlugin
+from inlay_ui.plugin import FewFilesPlugin, SameOriginPlugin
 
 config = rx.Config(
     app_name="inlay_ui",
@@ -19,6 +19,6 @@ config = rx.Config(
         "partysocket@1.3.0",
         "zustand@5.1.1",
     ],
-    plugins=[SameOriginPlugin()],
+    plugins=[SameOriginPlugin(), FewFilesPlugin()],
     disable_plugins=[rx.plugins.SitemapPlugin],
 )

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from playwright.async_api import Browser, BrowserContext, Page, async_playwright
 
 from benchmarks.harness import cpu_s, inlay_server, memory_mb, report
+from inlay_ui.build import ensure_built
 from tests.pages.driving import answered, button, composer, import_messages, launch_chromium
 from tests.support.model_server import Call, Gate, ModelServer, Pace
 from tests.support.person import Person
@@ -24,7 +25,8 @@ FILLER = "The quick brown fox jumps over a **lazy** dog and runs far away into `
 PIECES_A_SECOND = 50
 # `shown` looks at the last match only, so that watching costs the page next to nothing.
 STOPWATCH = f"""
-window.when = (holds) => new Promise((resolve) => {{
+window.when = (holds) => new Promise((resolve, reject) => {{
+  setTimeout(reject, 60_000, new Error(`Never happened: ${{holds}}`));
   const look = () => holds() ? setTimeout(() => resolve(performance.now())) : requestAnimationFrame(look);
   requestAnimationFrame(look);
 }});
@@ -36,7 +38,7 @@ for (const kind of ["click", "keydown", "input"]) addEventListener(kind, (event)
   if (kind !== "input" || event.inputType === "insertText") window.acted = event.timeStamp;
 }}, true);
 if (location.hash === "#end") window.lastMessage = shown(".markdown > :last-child", "{END}");
-if (location.hash === "#sidebar") window.sidebar = shown(".history .title", "");
+if (location.hash === "#sidebar") window.sidebar = when(() => document.querySelector(".history .title"));
 """
 DUMP_TOOL = '''
 import inlay
@@ -208,8 +210,7 @@ async def many_tabs(bench: Bench, count: int) -> None:
             async with context.expect_page() as opened:
                 await tabs[0].evaluate("() => { open(location.href); }")
             tabs.append(await opened.value)
-            await tabs[-1].wait_for_url("**/c/*")
-            await tabs[-1].evaluate("sidebar")
+            await tabs[-1].locator(".history .title").first.wait_for()
         before, began = cpu_s(bench.server.process.pid), time.perf_counter()
         gate.release()
         await bench.user.at_rest(conversation)
@@ -239,6 +240,7 @@ async def sidebar_and_search(bench: Bench, count: int) -> None:
 
 
 async def main(quick: bool) -> None:
+    ensure_built()
     with ModelServer() as model, inlay_server(model.toml(), pages=True) as server:
         report("Start-up CPU with pages", f"{cpu_s(server.process.pid):.2f} s")
         report("Idle memory with pages", f"{memory_mb(server.process.pid):.0f} MB")

@@ -9,6 +9,8 @@ _BAKED_ADDRESS = "const endpoint = new URL(url_str);"
 _PAGE_ADDRESS = """const endpoint = new URL(new URL(url_str).pathname, globalThis.location?.href ?? url_str);
   if (url_str.startsWith("ws")) endpoint.protocol = endpoint.protocol.replace("http", "ws");
   return endpoint;"""
+_CHUNK_GROUPS = "groups: ["
+_ONE_SHARED_CHUNK = 'groups: [{ name: "shared", minShareCount: 2 },'
 
 
 def _replacing(old: str, new: str) -> Callable[[str], str]:
@@ -27,3 +29,10 @@ class SameOriginPlugin(Plugin):
 
     def pre_compile(self, **context: Any) -> None:
         context["add_modify_task"]("utils/state.js", _replacing(_BAKED_ADDRESS, _PAGE_ADDRESS))
+
+
+class FewFilesPlugin(Plugin):
+    """Puts all that pages share into one script. Otherwise a page asks for twenty, some holding one icon."""
+
+    def pre_compile(self, **context: Any) -> None:
+        context["add_modify_task"]("vite.config.js", _replacing(_CHUNK_GROUPS, _ONE_SHARED_CHUNK))

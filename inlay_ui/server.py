@@ -3,12 +3,8 @@
 import base64
 import contextlib
 import hashlib
-import importlib
 import os
 import re
-import sys
-from collections.abc import Iterator
-from typing import Any, cast
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,24 +28,11 @@ def create_pages(api: ASGIApp) -> ASGIApp:
     os.environ.update(_REFLEX_ENVIRONMENT)
     # Reflex looks for rxconfig.py in the working folder, and only while the app is being made.
     with contextlib.chdir(COMPILED):
-        with _hidden("redis"):
-            importlib.import_module("socketio")
         from inlay_ui.app import app
         from inlay_ui.state.api import connect
 
         connect(api)
         return _with_headers(app(), _content_security_policy(), Preloads(_CLIENT))
-
-
-@contextlib.contextmanager
-def _hidden(package: str) -> Iterator[None]:
-    """Keeps a library from loading an optional package, for a feature that the pages do not use."""
-    sys.modules.setdefault(package, cast(Any, None))
-    try:
-        yield
-    finally:
-        if sys.modules[package] is None:
-            del sys.modules[package]
 
 
 def _content_security_policy() -> str:

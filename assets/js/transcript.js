@@ -149,12 +149,8 @@ class Window {
   }
 }
 
-// A hidden tab paints nothing, hence the timer beside the frame.
-const afterPaint = () =>
-  new Promise((resolve) => {
-    requestAnimationFrame(() => setTimeout(resolve, 30));
-    setTimeout(resolve, 200);
-  });
+// A hidden tab paints nothing, so there is nothing to wait for.
+const afterPaint = () => document.hidden || new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, 30)));
 
 /** Opens the conversation at `base`, at its end or around row `at`, for as long as it is mounted. */
 export function Follow({ base, at }) {

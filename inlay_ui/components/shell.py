@@ -4,7 +4,7 @@ from typing import Any
 
 import reflex as rx
 
-from inlay_ui.browser import action, call, url_part, view, watch
+from inlay_ui.browser import action, call, route_param, url_part, view, watch
 from inlay_ui.components import kit
 from inlay_ui.components.importing import import_dialog
 from inlay_ui.components.manage import conversation_menu
@@ -70,6 +70,8 @@ def chat_page(header: rx.Component, *children: Any, beside: Any = None) -> rx.Co
         conversation_menu(),
         import_dialog(),
         shortcuts_dialog(),
+        # A refusal is about the conversation in which it came.
+        watch(route_param("id") | "new", lambda _: Toast.dismiss),
         class_name="chat",
         data_collapsed=view("collapsed", False),
         data_drawer=view("drawer", False),

@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 from tests.pages.agents import publish, publish_coder, publish_kitchen, publish_with_subagent
 from tests.pages.driving import (
+    accessibility_findings,
     answered,
     button,
     choose,
@@ -185,6 +186,7 @@ async def test_native_chat_shows_its_plan_tools_permission_prompts_and_session(v
     await page.get_by_role("combobox", name="Status").select_option(label="Waiting for you")
     await expect(history(page).locator(".title")).to_have_text([re.compile("Guess")])
     await expect(page.get_by_text("Session live")).to_be_visible()
+    assert await accessibility_findings(page) == []
     await page.reload()
     await button(waiting(page, "deploy"), "Approve").click()
     await expect(replies(page)).to_have_text("allowed")

@@ -137,6 +137,8 @@ async def test_nothing_from_the_conversation_left_behind_leaks_into_the_next(vis
     page = await visit(user, f"/c/{running}")
     await expect(replies(page)).to_have_text("Early")
     await composer(page).fill("Meant for the loud one")
+    await composer(page).press("Enter")
+    await expect(page.get_by_role("alert")).to_contain_text("under way")
 
     await entry(page, "Quiet one").get_by_role("link").click()
     await expect(replies(page)).to_have_text("echo: Quiet one")
@@ -144,6 +146,7 @@ async def test_nothing_from_the_conversation_left_behind_leaks_into_the_next(vis
     await expect(entry(page, "Loud one")).to_contain_text("Unread")
     await expect(replies(page)).to_have_text("echo: Quiet one")
     await expect(composer(page)).to_have_value("")
+    await expect(page.get_by_role("alert")).to_have_count(0)
 
     await button(page, "New chat").click()
     await expect(page).to_have_url("/")

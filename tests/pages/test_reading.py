@@ -263,3 +263,13 @@ async def test_long_code_scrolls_inside_its_card_and_copies_whole(visit, user, m
         await button(replies(page), name).click()
         await expect(button(replies(page), name)).to_have_attribute("data-copied", "")
         assert await page.evaluate("navigator.clipboard.readText()") == text
+
+
+async def test_a_long_reply_reopens_whole_and_at_its_end(visit, user):
+    paragraphs = [f"Paragraph {number}. {'word ' * 20}end" for number in range(300)]
+    conversation = await import_messages(
+        user, 2, text=lambda seq: "\n\n".join(paragraphs[: 300 if seq == 2 else 1])
+    )
+    page = await visit(user, f"/c/{conversation}")
+    await expect(replies(page).locator("p")).to_have_text(paragraphs)
+    await expect(page.get_by_text("Paragraph 299.")).to_be_in_viewport()

@@ -65,6 +65,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         # What start-up made lives for good, so the collector need not walk it again and again.
         gc.freeze()
+        gc.enable()
         await self._on_ready()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shlex
 import sys
@@ -34,6 +35,8 @@ def serve(
     pages: Annotated[bool, typer.Option(help="Serve the web pages as well as the API.")] = True,
 ) -> None:
     """Serve the pages and the API, and run turns."""
+    # Until the server listens: imports make next to no garbage, and looking for it slows them by a third.
+    gc.disable()
     from inlay.api import server
     from inlay.cli.logs import configure_logging
     from inlay.config.settings import Config
