@@ -2,13 +2,22 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from inlay.agents.graph.schemas import checked_inputs
 from inlay.core.definitions import FrozenAgent
 from inlay.core.errors import Invalid, TurnFailure
 from inlay.store import reading
+from inlay.store.prepared import Prepared
 from inlay.store.tables import Head, bindings
+
+_IMPORTED = Prepared(
+    select(bindings.c.name).where(
+        bindings.c.conversation == bindparam("key"),
+        bindings.c.path == "",
+        bindings.c.seq <= bindparam("last"),
+    )
+)
 
 
 def trusted_scopes(connection: Connection, head: Head, agent: FrozenAgent) -> dict[str, dict[str, Any]]:
@@ -17,10 +26,8 @@ def trusted_scopes(connection: Connection, head: Head, agent: FrozenAgent) -> di
     if not head.imported_seq:
         return scopes
     own, declared = scopes.get("", {}), agent.definition.inputs
-    imported = select(bindings.c.name).where(
-        bindings.c.conversation == head.key, bindings.c.path == "", bindings.c.seq <= head.imported_seq
-    )
-    claimed = {name: own.pop(name) for name in connection.scalars(imported).all()}
+    imported = _IMPORTED.all(connection, key=head.key, last=head.imported_seq)
+    claimed = {name: own.pop(name) for (name,) in imported}
     given = {name: value for name, value in claimed.items() if name in declared or not declared}
     try:
         inputs = checked_inputs({name: each for name, each in declared.items() if name not in own}, given)

@@ -15,6 +15,7 @@ from inlay.core.errors import Forbidden, InlayError, Unauthorized
 from inlay.store import bus
 from inlay.store.database import StorageUnavailable
 from inlay.store.log import Transaction
+from inlay.store.prepared import Prepared
 from inlay.store.store import Store
 from inlay.store.tables import audit, credentials, users
 
@@ -27,8 +28,8 @@ _VALID = (
         ~users.c.disabled, credentials.c.expires_at.is_(None) | (credentials.c.expires_at > bindparam("now"))
     )
 )
-BY_SECRET = _VALID.where(
-    credentials.c.secret_hash == bindparam("hash"), credentials.c.kind == bindparam("kind")
+BY_SECRET = Prepared(
+    _VALID.where(credentials.c.secret_hash == bindparam("hash"), credentials.c.kind == bindparam("kind"))
 )
 _BY_IDS = _VALID.where(credentials.c.id.in_(bindparam("ids", expanding=True)))
 
@@ -99,7 +100,7 @@ class Access:
 
     async def authenticate(self, kind: CredentialKind, secret: str) -> Caller:
         where = {"hash": hash_secret(secret), "kind": kind, "now": time.time()}
-        found = await self._store.read(lambda connection: connection.execute(BY_SECRET, where).first())
+        found = await self._store.read(lambda connection: BY_SECRET.first(connection, **where))
         if found is None:
             raise not_signed_in()
         return Caller(*found)

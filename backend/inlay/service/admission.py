@@ -16,18 +16,24 @@ from inlay.store import catalog, reading
 from inlay.store.catalog import Standing
 from inlay.store.lifecycle import RequestKey
 from inlay.store.log import Transaction, no_such_conversation
+from inlay.store.prepared import Prepared
 from inlay.store.tables import Head, conversations, turns
 
 SLOW_MESSAGE = 100_000
 """Indexing a message longer than this would hold up the event loop."""
 
-_LIVE = select(func.count()).select_from(conversations).where(conversations.c.status == "running")
-_LIVE_OF_USER = _LIVE.where(conversations.c.user_id == bindparam("user"))
-_TOKENS_SINCE = select(func.sum(turns.c.input_tokens + turns.c.output_tokens)).where(
-    turns.c.user_id == bindparam("user"), turns.c.ended_at >= bindparam("since")
+_RUNNING = select(func.count()).select_from(conversations).where(conversations.c.status == "running")
+_LIVE = Prepared(_RUNNING)
+_LIVE_OF_USER = Prepared(_RUNNING.where(conversations.c.user_id == bindparam("user")))
+_TOKENS_SINCE = Prepared(
+    select(func.sum(turns.c.input_tokens + turns.c.output_tokens)).where(
+        turns.c.user_id == bindparam("user"), turns.c.ended_at >= bindparam("since")
+    )
 )
-_REQUESTED = select(turns.c.conversation, turns.c.turn, turns.c.request_digest).where(
-    turns.c.user_id == bindparam("user"), turns.c.request_key == bindparam("key")
+_REQUESTED = Prepared(
+    select(turns.c.conversation, turns.c.turn, turns.c.request_digest).where(
+        turns.c.user_id == bindparam("user"), turns.c.request_key == bindparam("key")
+    )
 )
 
 
@@ -100,18 +106,18 @@ def check_message(resources: Resources, text: str, *attached: Any) -> None:
 def check_capacity(resources: Resources, transaction: Transaction, caller: Caller) -> None:
     limits, connection = resources.limits, transaction.connection
     transaction.serialize()
-    if connection.execute(_LIVE_OF_USER, {"user": caller.user_id}).scalar_one() >= limits.live_turns_per_user:
+    if _LIVE_OF_USER.scalar(connection, user=caller.user_id) >= limits.live_turns_per_user:
         raise LimitReached(
             f"You have {limits.live_turns_per_user} turns running (limits.live_turns_per_user). "
             "Wait for one, or stop it."
         )
-    if limits.live_turns and connection.execute(_LIVE).scalar_one() >= limits.live_turns:
+    if limits.live_turns and _LIVE.scalar(connection) >= limits.live_turns:
         raise LimitReached(
             f"The server is running {limits.live_turns} turns (limits.live_turns). Try again shortly."
         )
     if cap := limits.daily_tokens_per_user:
         midnight = transaction.now // 86400 * 86400
-        if (connection.scalar(_TOKENS_SINCE, {"user": caller.user_id, "since": midnight}) or 0) >= cap:
+        if (_TOKENS_SINCE.scalar(connection, user=caller.user_id, since=midnight) or 0) >= cap:
             raise LimitReached(
                 f"You have used today's {cap:,} tokens (limits.daily_tokens_per_user) until 00:00 UTC."
             )
@@ -126,7 +132,7 @@ def repeated(transaction: Transaction, caller: Caller, request: RequestKey | Non
     if request is None:
         return None
     transaction.serialize()
-    earlier = transaction.connection.execute(_REQUESTED, {"user": caller.user_id, "key": request[0]}).first()
+    earlier = _REQUESTED.first(transaction.connection, user=caller.user_id, key=request[0])
     if earlier is None:
         return None
     head = reading.heads(transaction.connection, [earlier.conversation])[earlier.conversation]

@@ -95,7 +95,7 @@ async def list_own(resources: Resources, caller: Caller, listing: Listing) -> Co
     def newest(connection: Connection) -> list[Conversation]:
         ordered = select(conversations).where(narrow).order_by(column.updated_at.desc(), column.key.desc())
         page = connection.execute(ordered.limit(listing.limit + 1).offset(listing.offset))
-        return [reading.conversation_of(head_from(each)) for each in page.mappings()]
+        return [reading.conversation_of(head_from(each)) for each in page]
 
     def matching(connection: Connection) -> list[Conversation]:
         hits = search.find(connection, caller.user_id, query, narrow, listing.limit + 1, listing.offset)

@@ -104,7 +104,8 @@ async def fork(
             pass
         return await store.change(new.key, begin, slow=True)
     except InlayError:
-        await store.change(new.key, erasure.hide)
+        # If only the answer to the last commit was lost, the fork is whole, and a repeat must find it.
+        await store.change(new.key, lambda log: log.head.visibility == "staged" and erasure.hide(log))
         raise
 
 

@@ -7,13 +7,14 @@ from sqlalchemy import Connection, bindparam, func, insert, select
 from inlay.core.definitions import FrozenAgent, Grant
 from inlay.core.errors import NotFound
 from inlay.store.log import Transaction
+from inlay.store.prepared import Prepared
 from inlay.store.tables import agent_versions, agents
 
 _THE_VERSION = (agent_versions.c.agent == bindparam("agent")) & (
     agent_versions.c.version == bindparam("version")
 )
 _FROZEN = select(agent_versions.c.frozen).where(_THE_VERSION)
-_STANDING = (
+_STANDING = Prepared(
     select(
         agents.c.published,
         agents.c.draft,
@@ -41,7 +42,7 @@ class Standing(NamedTuple):
 
 
 def standing(connection: Connection, agent: str) -> Standing | None:
-    found = connection.execute(_STANDING, {"agent": agent}).all()
+    found = _STANDING.all(connection, agent=agent)
     if not found:
         return None
     return Standing(*found[0][:3], {version: reason for *_, version, reason in found if version is not None})

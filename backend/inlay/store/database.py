@@ -156,6 +156,7 @@ class Database:
         self.url = url
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.engine = _sqlite_engine(url, self.file) if self.file else _postgres_engine(url)
+        self._loop_connection: Connection | None = None
         self._quick_threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-read")
         self._slow_threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-slow-read")
 
@@ -191,9 +192,20 @@ class Database:
         A quick SQLite query costs less than the hop to a thread would, so it runs on the event loop.
         """
         if self.is_sqlite and not slow:
-            return self._read(query)
+            return self._read_on_loop(query)
         threads = self._slow_threads if slow else self._quick_threads
         return await asyncio.get_running_loop().run_in_executor(threads, self._read_again_if_cut, query)
+
+    def _read_on_loop(self, query: Callable[[Connection], T]) -> T:
+        """These reads never overlap, so they share one connection and save a visit to the pool."""
+        with storage_errors():
+            self._loop_connection = self._loop_connection or self.engine.connect()
+            driver = sqlite_of(self._loop_connection)
+            driver.execute("BEGIN")
+            try:
+                return query(self._loop_connection)
+            finally:
+                driver.rollback()
 
     def _read(self, query: Callable[[Connection], T]) -> T:
         with self.snapshot() as connection:
@@ -211,4 +223,5 @@ class Database:
     def close(self) -> None:
         self._quick_threads.shutdown(cancel_futures=True)
         self._slow_threads.shutdown(cancel_futures=True)
+        discard(self._loop_connection)
         self.engine.dispose()

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, or_, select
 
 from inlay.core.position import Frame
+from inlay.store.prepared import Prepared
 from inlay.store.tables import rows
 
 HistoryRow = Row[int, str, str, str, Any]
@@ -14,14 +15,14 @@ HistoryRow = Row[int, str, str, str, Any]
 _COLUMNS = select(rows.c.seq, rows.c.kind, rows.c.state, rows.c.text, rows.c.data).where(
     rows.c.conversation == bindparam("key")
 )
-_ONE = _COLUMNS.where(rows.c.seq == bindparam("seq"))
+_ONE = Prepared(_COLUMNS.where(rows.c.seq == bindparam("seq")))
 _SAID = or_(
     rows.c.kind == "assistant",
     rows.c.kind == "tool_call",
     rows.c.kind == "tool_result",
     (rows.c.kind == "node") & (rows.c.text != ""),
 )
-_PAGE = (
+_PAGE = Prepared(
     _COLUMNS.where(
         rows.c.seq.between(bindparam("floor"), bindparam("last")),
         (rows.c.kind == "user")
@@ -38,7 +39,7 @@ def newest_first(
     count = 256
     where = {"key": key, "floor": max(floor, frame.message_seq), "path": frame.path, "start": frame.start_seq}
     while True:
-        page = connection.execute(_PAGE, {**where, "last": last, "count": count}).all()
+        page = _PAGE.all(connection, **where, last=last, count=count)
         yield from page
         if len(page) < count:
             return
@@ -46,4 +47,4 @@ def newest_first(
 
 
 def one(connection: Connection, key: int, seq: int) -> HistoryRow | None:
-    return connection.execute(_ONE, {"key": key, "seq": seq}).first()
+    return _ONE.first(connection, key=key, seq=seq)

@@ -59,7 +59,7 @@ def _owned(connection: Connection, user_id: int, column: str, values: Collection
     query = select(conversations).where(conversations.c[column].in_(values))
     if column == "import_key":
         query = query.where(conversations.c.user_id == user_id)
-    heads = map(head_from, connection.execute(query).mappings())
+    heads = map(head_from, connection.execute(query))
     return {
         vars(each)[column]: each for each in heads if (each.user_id, each.visibility) == (user_id, "shown")
     }

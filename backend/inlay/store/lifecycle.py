@@ -15,11 +15,14 @@ from inlay.core.text import as_text, mend
 from inlay.core.turns import MAX_RESUMES, UNANSWERED, UNSETTLED, Ending, next_status
 from inlay.store import invocations, reading
 from inlay.store.log import ConversationLog
+from inlay.store.prepared import Prepared
 from inlay.store.tables import rows, turns
 
 logger = logging.getLogger(__name__)
-_BEGIN = insert(turns)
-_END = update(turns).where(turns.c.conversation == bindparam("which"), turns.c.turn == bindparam("number"))
+_BEGIN = Prepared(insert(turns))
+_END = Prepared(
+    update(turns).where(turns.c.conversation == bindparam("which"), turns.c.turn == bindparam("number"))
+)
 
 RequestKey = tuple[str, str]
 """A send's idempotency key, and a digest of what it asked for."""
@@ -52,8 +55,8 @@ def begin(log: ConversationLog, event: Literal["send", "retry"], request: Reques
     head.first_token_at = None
     head.unseen = head.archived = False
     key, digest = request or (None, None)
-    log.connection.execute(
-        _BEGIN,
+    _BEGIN.run(
+        log.connection,
         {
             "conversation": head.key,
             "turn": head.turn,
@@ -156,8 +159,8 @@ def settle(log: ConversationLog, ending: Ending) -> None:
         position=head.position,
     )
     closing_seq = log.append("turn", data=end.model_dump(exclude_none=True))
-    log.connection.execute(
-        _END,
+    _END.run(
+        log.connection,
         {
             "which": head.key,
             "number": head.turn,

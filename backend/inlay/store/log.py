@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from inlay.core.errors import NotFound
 from inlay.core.rows import Kind, Row, RowState, child_path
 from inlay.store import bus, search
+from inlay.store.prepared import Prepared
 from inlay.store.tables import Head, bindings, chunks, conversations, rows
 
 SEARCHED_KINDS = ("user", "assistant")
@@ -18,28 +19,36 @@ TITLE_SEQ = 0
 _ADMISSION_LOCK = 0x696E6C61
 _LISTED = {"status", "title", "pinned", "archived", "unseen", "visibility"}
 
-_HEAD = select(conversations).where(conversations.c.key == bindparam("key")).with_for_update()
-_CREATE = insert(conversations)
-_SAVE = update(conversations).where(conversations.c.key == bindparam("which"))
-_APPEND = insert(rows)
-_CLOSE = update(rows).where(rows.c.conversation == bindparam("which"), rows.c.seq == bindparam("at"))
-_DROP_CHUNKS = delete(chunks).where(
-    chunks.c.conversation == bindparam("which"), chunks.c.seq == bindparam("at")
+_HEAD = Prepared(select(conversations).where(conversations.c.key == bindparam("key")).with_for_update())
+_CREATE = Prepared(insert(conversations).returning(conversations.c.key))
+_SAVE = Prepared(update(conversations).where(conversations.c.key == bindparam("which")))
+_APPEND = Prepared(insert(rows))
+_CLOSE = Prepared(
+    update(rows).where(rows.c.conversation == bindparam("which"), rows.c.seq == bindparam("at"))
+)
+_DROP_CHUNKS = Prepared(
+    delete(chunks).where(chunks.c.conversation == bindparam("which"), chunks.c.seq == bindparam("at"))
 )
 
 
-def _bind_statement(dialect_insert: Any) -> Any:
+def _bind_statement(dialect_insert: Any) -> Prepared:
     statement = dialect_insert(bindings)
-    return statement.on_conflict_do_update(
-        index_elements=list(bindings.primary_key), set_={"seq": statement.excluded.seq}
+    return Prepared(
+        statement.on_conflict_do_update(
+            index_elements=list(bindings.primary_key), set_={"seq": statement.excluded.seq}
+        )
     )
 
 
 _BIND = {"sqlite": _bind_statement(sqlite.insert), "postgresql": _bind_statement(postgresql.insert)}
 
 
-def head_from(record: RowMapping) -> Head:
-    return Head.model_construct(**record)
+_NEW_HEAD = Head.model_construct()
+
+
+def head_from(record: Any) -> Head:
+    """Copying takes a tenth of the time that constructing does."""
+    return _NEW_HEAD.model_copy(update=record._asdict())
 
 
 def no_such_conversation() -> NotFound:
@@ -61,7 +70,7 @@ class Transaction:
     def log(self, key: int) -> "ConversationLog":
         """Lock and load a conversation. Changes to it are saved when the write ends."""
         if key not in self._logs:
-            record = self.connection.execute(_HEAD, {"key": key}).mappings().first()
+            record = _HEAD.first(self.connection, key=key)
             if record is None:
                 raise no_such_conversation()
             self._logs[key] = ConversationLog(self, head_from(record))
@@ -70,10 +79,8 @@ class Transaction:
     def create(self, user_id: int, agent: str, version: int, **fields: Any) -> "ConversationLog":
         """A new conversation with no rows. `fields` are Head's."""
         fields = {"id": str(uuid.uuid4()), "created_at": self.now, "updated_at": self.now, **fields}
-        head = Head.model_construct(user_id=user_id, agent=agent, version=version, **fields)
-        created = self.connection.execute(_CREATE, dict(vars(head))).inserted_primary_key
-        assert created is not None
-        head.key = created[0]
+        head = _NEW_HEAD.model_copy(update={"user_id": user_id, "agent": agent, "version": version, **fields})
+        head.key = _CREATE.scalar(self.connection, **vars(head))
         log = self._logs[head.key] = ConversationLog(self, head)
         log.index(TITLE_SEQ, head.title)
         return log
@@ -161,8 +168,8 @@ class ConversationLog:
     def close(self, seq: int, kind: Kind, text: str, state: RowState, data: dict[str, Any] | None) -> None:
         self._write_rows()
         which = {"which": self.head.key, "at": seq}
-        self.connection.execute(_CLOSE, {**which, "text": text, "state": state, "data": data or None})
-        self.connection.execute(_DROP_CHUNKS, which)
+        _CLOSE.run(self.connection, {**which, "text": text, "state": state, "data": data or None})
+        _DROP_CHUNKS.run(self.connection, which)
         self.head.open_seqs = [each for each in self.head.open_seqs if each != seq]
         if kind in SEARCHED_KINDS:
             self.index(seq, text)
@@ -197,7 +204,7 @@ class ConversationLog:
         if not changed:
             return
         head.revision = changed["revision"] = head.revision + 1
-        self.connection.execute(_SAVE, {"which": head.key, **changed})
+        _SAVE.run(self.connection, {"which": head.key, **changed})
         self._saved.update(changed)
         topics = self.transaction.topics
         topics.add(bus.log_topic(head.key))
@@ -208,12 +215,12 @@ class ConversationLog:
 
     def _write_rows(self) -> None:
         if self._new_rows:
-            self.connection.execute(_APPEND, self._new_rows)
+            _APPEND.run(self.connection, *self._new_rows)
             self._new_rows = []
         if self._new_bindings:
-            self.connection.execute(
-                _BIND[self.connection.dialect.name],
-                [
+            _BIND[self.connection.dialect.name].run(
+                self.connection,
+                *[
                     {"conversation": self.head.key, "path": path, "name": name, "seq": seq}
                     for (path, name), seq in self._new_bindings.items()
                 ],

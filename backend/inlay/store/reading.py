@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Executable, Integer, Select, bindparam, column, or_, select, text
+from sqlalchemy import Connection, Integer, Select, bindparam, column, or_, select, text
 
 from inlay.core.conversations import WINDOW_ROWS, Conversation, PendingTool, Snapshot, State
 from inlay.core.position import OpenCall
@@ -12,6 +12,7 @@ from inlay.core.progress import LIFECYCLE_KINDS, progress_of
 from inlay.core.rows import Row
 from inlay.core.text import json_text
 from inlay.store.log import head_from
+from inlay.store.prepared import Prepared, among
 from inlay.store.tables import Head, bindings, chunks, conversations, rows, users
 
 TextFrom = tuple[int, int, int]
@@ -20,30 +21,33 @@ TextFrom = tuple[int, int, int]
 _ROWS = TypeAdapter(list[Row])
 _OF_CONVERSATION = rows.c.conversation == bindparam("key")
 SELECT_ROWS = select(*(each for each in rows.c if each.name != "conversation")).where(_OF_CONVERSATION)
-_BETWEEN = SELECT_ROWS.where(rows.c.seq.between(bindparam("first"), bindparam("last"))).order_by(rows.c.seq)
-_TEXT = select(rows.c.text).where(_OF_CONVERSATION, rows.c.seq == bindparam("seq"))
-_LIFECYCLE = (
+_ROW_FIELDS = SELECT_ROWS.selected_columns.keys()
+_BETWEEN = Prepared(
+    SELECT_ROWS.where(rows.c.seq.between(bindparam("first"), bindparam("last"))).order_by(rows.c.seq)
+)
+_TEXT = Prepared(select(rows.c.text).where(_OF_CONVERSATION, rows.c.seq == bindparam("seq")))
+_LIFECYCLE = Prepared(
     select(rows.c.kind, rows.c.turn, rows.c.path, rows.c.data)
     .where(
         _OF_CONVERSATION, rows.c.seq > bindparam("after"), or_(*(rows.c.kind == k for k in LIFECYCLE_KINDS))
     )
     .order_by(rows.c.seq)
 )
-_SCOPES = (
+_SCOPES = Prepared(
     select(bindings.c.path, rows.c.data)
     .join(rows, (rows.c.conversation == bindings.c.conversation) & (rows.c.seq == bindings.c.seq))
     .where(bindings.c.conversation == bindparam("key"))
 )
-_USER_NAME = select(users.c.name).where(users.c.id == bindparam("id"))
-_SHOWN = select(conversations).where(
-    conversations.c.id == bindparam("id"), conversations.c.visibility == "shown"
+_USER_NAME = Prepared(select(users.c.name).where(users.c.id == bindparam("id")))
+_SHOWN = Prepared(
+    select(conversations).where(conversations.c.id == bindparam("id"), conversations.c.visibility == "shown")
 )
-_AMONG = conversations.c.key.in_(bindparam("keys", expanding=True))
-_HEADS = select(conversations).where(_AMONG)
-_REVISIONS = select(conversations.c.key, conversations.c.revision).where(_AMONG)
+_AMONG = among(conversations.c.key, "keys")
+_HEADS = Prepared(select(conversations).where(_AMONG))
+_REVISIONS = Prepared(select(conversations.c.key, conversations.c.revision).where(_AMONG))
 
 
-def _open_text_query(wanted: str, field: str) -> Executable:
+def _open_text_query(wanted: str, field: str) -> Prepared:
     key, seq, start = (field.format(index) for index in range(3))
     # CROSS JOIN makes SQLite look up chunks for each wish, rather than scan them.
     sql = (
@@ -51,8 +55,8 @@ def _open_text_query(wanted: str, field: str) -> Executable:
         f"FROM {wanted} AS w CROSS JOIN chunk AS c "
         f"WHERE c.conversation = {key} AND c.seq = {seq} AND c.start >= {start} ORDER BY c.start"
     )
-    return text(sql).columns(
-        chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text
+    return Prepared(
+        text(sql).columns(chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text)
     )
 
 
@@ -71,20 +75,18 @@ class Window(NamedTuple):
 
 
 def shown_head(connection: Connection, conversation_id: str) -> Head | None:
-    record = connection.execute(_SHOWN, {"id": conversation_id}).mappings().first()
+    record = _SHOWN.first(connection, id=conversation_id)
     return None if record is None else head_from(record)
 
 
 def heads(connection: Connection, keys: Collection[int]) -> dict[int, Head]:
     if not keys:
         return {}
-    return {
-        each["key"]: head_from(each) for each in connection.execute(_HEADS, {"keys": list(keys)}).mappings()
-    }
+    return {each.key: head_from(each) for each in _HEADS.all(connection, keys=list(keys))}
 
 
 def revisions(connection: Connection, keys: Collection[int]) -> dict[int, int]:
-    return {each.key: each.revision for each in connection.execute(_REVISIONS, {"keys": list(keys)}).all()}
+    return dict(_REVISIONS.all(connection, keys=list(keys)))
 
 
 def changed_heads(connection: Connection, known: dict[int, int]) -> dict[int, Head]:
@@ -99,16 +101,18 @@ def open_text(connection: Connection, wanted: Collection[TextFrom]) -> dict[Text
     pieces: dict[TextFrom, list[str]] = {}
     if wanted:
         query = _OPEN_TEXT[connection.dialect.name]
-        for key, seq, start, piece in connection.execute(query, {"wanted": json_text(list(wanted))}).all():
+        for key, seq, start, piece in query.all(connection, wanted=json_text(list(wanted))):
             pieces.setdefault((key, seq, start), []).append(piece)
     return {which: "".join(each) for which, each in pieces.items()}
 
 
 def load_rows(connection: Connection, query: Select[Any], key: int, **parameters: Any) -> list[Row]:
     """Run a narrowed SELECT_ROWS. Open rows get their text so far."""
-    result = connection.execute(query, {"key": key, **parameters})
-    names = list(result.keys())
-    records = [dict(zip(names, each, strict=True)) for each in result.all()]
+    return _rows_from(connection, key, connection.execute(query, {"key": key, **parameters}).all())
+
+
+def _rows_from(connection: Connection, key: int, found: Sequence[Any]) -> list[Row]:
+    records = [dict(zip(_ROW_FIELDS, each, strict=True)) for each in found]
     so_far = open_text(connection, [(key, each["seq"], 0) for each in records if each["state"] == "open"])
     for record in records:
         record["data"] = record["data"] or {}
@@ -118,7 +122,8 @@ def load_rows(connection: Connection, query: Select[Any], key: int, **parameters
 
 
 def rows_between(connection: Connection, key: int, first: int, last: int) -> list[Row]:
-    return load_rows(connection, _BETWEEN, key, first=first, last=last) if first <= last else []
+    found = _BETWEEN.all(connection, key=key, first=first, last=last) if first <= last else []
+    return _rows_from(connection, key, found)
 
 
 def last_row(connection: Connection, key: int, *conditions: Any) -> Row | None:
@@ -128,17 +133,17 @@ def last_row(connection: Connection, key: int, *conditions: Any) -> Row | None:
 
 
 def row_text(connection: Connection, key: int, seq: int) -> str:
-    return connection.scalar(_TEXT, {"key": key, "seq": seq}) or ""
+    return _TEXT.scalar(connection, key=key, seq=seq) or ""
 
 
 def user_name(connection: Connection, user_id: int) -> str:
-    return connection.execute(_USER_NAME, {"id": user_id}).scalar_one()
+    return _USER_NAME.scalar(connection, id=user_id)
 
 
 def scopes(connection: Connection, key: int) -> dict[str, dict[str, Any]]:
     """The current bindings by path: "" holds the agent's own."""
     found: dict[str, dict[str, Any]] = {}
-    for path, data in connection.execute(_SCOPES, {"key": key}).all():
+    for path, data in _SCOPES.all(connection, key=key):
         found.setdefault(path, {})[data["name"]] = data["value"]
     return found
 
@@ -161,9 +166,7 @@ def state(connection: Connection, head: Head, window: Sequence[Row] | None = Non
     own = outputs.pop("", {})
     lifecycle: Sequence[Any] | None = window
     if lifecycle is None:
-        lifecycle = connection.execute(
-            _LIFECYCLE, {"key": head.key, "after": head.last_seq - WINDOW_ROWS}
-        ).all()
+        lifecycle = _LIFECYCLE.all(connection, key=head.key, after=head.last_seq - WINDOW_ROWS)
     return State.model_construct(
         conversation=conversation_of(head),
         bindings=own,

@@ -216,7 +216,7 @@ class TurnLog:
             for name, value in fields.items():
                 setattr(head, name, value)
             if chunks:
-                transaction.connection.execute(INSERT_CHUNKS, chunks)
+                INSERT_CHUNKS.run(transaction.connection, *chunks)
             for step in steps:
                 step(log)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy import Connection, insert, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from inlay.store import bus
@@ -25,6 +25,7 @@ from inlay.store.database import (
 )
 from inlay.store.log import ConversationLog, Transaction
 from inlay.store.postgres_commits import PostgresCommits, undoes_batch
+from inlay.store.prepared import Prepared, among
 from inlay.store.tables import chunks, conversations
 
 logger = logging.getLogger(__name__)
@@ -32,14 +33,14 @@ T = TypeVar("T")
 TICK_S = 0.05
 WRITES_PER_COMMIT = 32
 
-_LOCK = (
+_LOCK = Prepared(
     select(conversations.c.key, conversations.c.attempt, conversations.c.turn, conversations.c.status)
-    .where(conversations.c.key.in_(bindparam("keys", expanding=True)))
+    .where(among(conversations.c.key, "keys"))
     # One order for every process, so that two batches never wait for each other.
     .order_by(conversations.c.key)
     .with_for_update()
 )
-INSERT_CHUNKS = insert(chunks)
+INSERT_CHUNKS = Prepared(insert(chunks))
 
 
 class Superseded(Exception):
@@ -221,7 +222,7 @@ class Writer:
         keys = [write.key for write in batch if write.key is not None and (write.fence or not is_sqlite)]
         if not keys:
             return transaction
-        locked = connection.execute(_LOCK, {"keys": keys}).all()
+        locked = _LOCK.all(connection, keys=keys)
         fences = {key: (attempt, turn) for key, attempt, turn, status in locked if status == "running"}
         text: list[dict[str, Any]] = []
         for write in batch:
@@ -233,7 +234,7 @@ class Writer:
             else:
                 write.error = Superseded()
         if text:
-            connection.execute(INSERT_CHUNKS, text)
+            INSERT_CHUNKS.run(connection, *text)
         return transaction
 
     @contextmanager
