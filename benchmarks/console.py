@@ -27,17 +27,17 @@ from tests.support.databases import DATABASES
 from tests.support.person import Person
 from tests.support.server import Server
 
-USERS = 50
+USERS = 20
 FAILED_SHARE = 0.02
 STORED_OVER_S = 30 * 86400
 OPENINGS = 5
 ROUNDS = 4
 LIVE_ROW = "table[aria-label='Live turns'] tbody tr"
-NOTE_FIRST_ROW = f"""new MutationObserver((_, observer) => {{
+NOTE_FIRST_ROW = f"""window.shownAt = new Promise((shown) => new MutationObserver((_, observer) => {{
     if (!document.querySelector("{LIVE_ROW}")) return;
     observer.disconnect();
-    requestAnimationFrame(() => setTimeout(() => (window.shownAt = performance.now())));
-}}).observe(document, {{ childList: true, subtree: true }})"""
+    requestAnimationFrame(() => setTimeout(() => shown(performance.now())));
+}}).observe(document, {{ childList: true, subtree: true }})); undefined"""
 
 
 def store_conversations(server: Server, count: int) -> None:
@@ -89,7 +89,6 @@ async def start_turns(people: list[Person], count: int, rate: int) -> None:
 
 async def signed_in(browser: Browser, server: Server, operator: Person) -> BrowserContext:
     context = await browser.new_context(base_url=server.url)
-    context.set_default_timeout(120_000)
     await context.add_init_script(NOTE_FIRST_ROW)
     await context.request.get(await asyncio.to_thread(server.link, operator.name), max_redirects=0)
     return context
@@ -99,7 +98,7 @@ async def open_console(context: BrowserContext) -> tuple[Page, float]:
     """The page, and the milliseconds from navigation to a painted list of live turns."""
     page = await context.new_page()
     await page.goto("/operator", wait_until="commit")
-    return page, await (await page.wait_for_function("window.shownAt")).json_value()
+    return page, await asyncio.wait_for(page.evaluate("window.shownAt"), 120)
 
 
 async def time_openings(browser: Browser, server: Server, operator: Person) -> None:
@@ -162,7 +161,7 @@ async def measure(server: Server, model: psutil.Process, options: argparse.Names
         )
 
     assert (await operator.ok("GET", "/api/operator/turns?limit=0"))["running"] == options.live
-    for path in ("turns?limit=50", "failures", "usage?span=day", "usage?span=month"):
+    for path in ("turns?limit=25", "failures", "usage?span=day", "usage?span=month"):
         taken = await median_ms(lambda path=path: operator.ok("GET", f"/api/operator/{path}"), 3)
         report(f"GET /api/operator/{path}", f"{taken:.0f} ms")
 

@@ -54,12 +54,13 @@ def table(
     return rx.el.div(rx.cond(records, drawn, rx.el.p(empty, class_name="muted none")), class_name="records")
 
 
-def show_more(name: str, step: int, has_more: Any) -> rx.Component:
-    """Raises the view value `name`, which is a list's limit."""
-    limit = view(name, step)
-    more = kit.button("Show more", look="quiet", on_click=set_view(name, limit + step))
+def show_more(name: str, at_first: int, has_more: Any) -> rx.Component:
+    """Doubles the view value `name`, which is a list's limit."""
+    limit = view(name, at_first)
+    doubled = rx.cond(limit * 2 < MAX_PAGE, limit * 2, MAX_PAGE)
+    more = kit.button("Show more", look="quiet", on_click=set_view(name, doubled))
     at_most = kit.muted(f"Only the first {MAX_PAGE:,} are listed.", extra_class="small")
-    return rx.cond(has_more, rx.cond(limit + step <= MAX_PAGE, more, at_most))
+    return rx.cond(has_more, rx.cond(limit < MAX_PAGE, more, at_most))
 
 
 def local_time(moment: Any, options: Any = MOMENT) -> Any:

@@ -12,8 +12,8 @@ from inlay_ui.components.prompts import ask, confirmation
 from inlay_ui.components.tables import Column, section, show_more, table
 from inlay_ui.state.console.live import LISTED, Live, TurnLine
 
-EVERY_MS = 750
-TURNS_LISTED = 50
+EVERY_MS = 850
+TURNS_LISTED = 25
 _STATES = {
     "stalled": "Stalled",
     "stopping": "Stopping",

@@ -122,6 +122,30 @@ async def test_turns_are_filtered_and_sorted_and_all_of_an_agent_stop_at_once(vi
     assert (await brief.at_rest(spared))["conversation"]["status"] == "paused"
 
 
+async def test_long_lists_are_shown_a_part_at_a_time(visit, site, model):
+    agent, people, held = publish_chat(site), (site.person(), site.person()), model.script([Gate()]).key
+    for person in people * 13:
+        await person.start(held, agent)
+    operator = site.person(operator=True)
+    page = await visit(operator, "/operator")
+
+    await choose(page, "Agent", agent)
+    await expect(page.get_by_text("25 of 26")).to_be_visible()
+    await button(page, "Show more").first.click()
+    await expect(lines(page, "Live turns")).to_have_count(26)
+
+    await operator.ok("POST", f"/api/operator/agents/{agent}/cancel")
+    for _ in range(25):
+        await operator.ok("POST", f"/api/operator/users/{people[0].name}/link")
+    await link(page, "Audit").click()
+    await expect(lines(page, "Audit trail", "Stopped a turn")).to_have_count(25)
+    await link(page, "Older").click()
+    await expect(
+        lines(page, "Audit trail", "Made a sign-in link").filter(has_text=people[0].name)
+    ).to_have_count(0)
+    await expect(lines(page, "Audit trail").first).to_contain_text("Stopped a turn")
+
+
 async def test_a_turn_shows_as_stopping_until_it_has_settled(visit, site):
     operator = site.person(operator=True)
     conversation = await operator.start("say Working\ndeaf", publish_native(site))

@@ -104,7 +104,8 @@ async def list_turns(resources: Resources, caller: Caller, view: View) -> LiveTu
             }
         )
 
-    return await resources.store.read(read, slow=True)
+    # Not in a thread: SQLite lets go of the GIL at each row, and a busy loop takes long to give it back.
+    return await resources.store.read(read)
 
 
 async def stop_agent(resources: Resources, caller: Caller, agent: str) -> Stopped:

@@ -1,5 +1,6 @@
 """What is running, what waits and what has failed, and stopping turns."""
 
+import asyncio
 import time
 from contextlib import suppress
 from typing import Any, TypedDict
@@ -122,8 +123,11 @@ class Live(Stopping, rx.State):
             self._lists_for = lists_for
 
     async def _read_lists(self, most_waiting: int, most_failures: int) -> None:
-        waiting = WaitingList.model_validate(await self._get("/api/operator/waiting", limit=most_waiting))
-        failures = FailureList.model_validate(await self._get("/api/operator/failures", limit=most_failures))
+        parked, failed = await asyncio.gather(
+            self._get("/api/operator/waiting", limit=most_waiting),
+            self._get("/api/operator/failures", limit=most_failures),
+        )
+        waiting, failures = WaitingList.model_validate(parked), FailureList.model_validate(failed)
         self.waiting = [
             {**_line(each), "needs": each.needs, "tools": ", ".join(each.tools), "waited": since(each.since)}
             for each in waiting.items

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 import reflex as rx
 
 from inlay.core.definitions import AgentList, VersionInfo, VersionList
+from inlay.core.errors import Forbidden
 from inlay_ui.state.api import segment
 from inlay_ui.state.polled import Polled
 
@@ -55,6 +56,8 @@ class Versions(Polled, rx.State):
 
     async def _read(self, asked: dict[str, Any]) -> None:
         agents = AgentList.model_validate(await self._get("/api/agents")).items
+        if not agents:
+            raise Forbidden("Only a member can have no agent on offer.")
         shown = next((each for each in agents if each.id == asked.get("agent")), agents[0])
         found = VersionList.model_validate(await self._get(f"/api/agents/{shown.id}/versions"))
         self.agents = [
