@@ -50,25 +50,28 @@ class Turn:
     def __init__(self, tokens: int, rate: int = RATE, about: str | None = None) -> None:
         self.question = f"{order(tokens, rate)} {about or _prose().message()}"
         self.answer = reply_of(tokens).strip()
-        self.shown = ""
+        self.shown, self.tokens_shown = "", 0
         self.first_token_s = self.took_s = float("inf")
         self.lag_s = 0.0
         """The longest that a token came after its time, had the model begun at the instant of the send."""
         self._sent = 0.0
-        self._tokens_shown = 0
 
     async def take(self, chat: Chat, after_s: float = 0) -> None:
         await asyncio.sleep(after_s)
         self._sent = time.perf_counter()
-        await chat.ask(self.question, self._show)
+        try:
+            await chat.ask(self.question, self._show)
+        except* Fault as refusal:
+            # A product that refuses some turns under load still gets its figure, with the flaw beside it.
+            say(f"    {refusal.exceptions[0]}")
         self.took_s = time.perf_counter() - self._sent
 
     def _show(self, piece: str) -> None:
         elapsed = time.perf_counter() - self._sent
         if not self.shown:
             self.first_token_s = elapsed
-        self.lag_s = max(self.lag_s, elapsed - self._tokens_shown / RATE)
-        self._tokens_shown += piece.count(" ")
+        self.lag_s = max(self.lag_s, elapsed - self.tokens_shown / RATE)
+        self.tokens_shown += piece.count(" ")
         self.shown += piece
 
     @property
@@ -83,8 +86,9 @@ async def flaw_in(product: Product, turns: dict[str, Turn]) -> str:
     """Say what is amiss with the latest turn of each conversation, if anything."""
     if broken := sum(not turn.whole for turn in turns.values()):
         return f"{broken} of {len(turns)} replies not whole"
-    missing, deadline = turns, time.monotonic() + STORE_WITHIN_S
+    missing, deadline = turns, None
     while missing := {key: turn for key, turn in missing.items() if not await turn.is_stored(product, key)}:
+        deadline = deadline or time.monotonic() + STORE_WITHIN_S
         if time.monotonic() > deadline:
             return f"{len(missing)} of {len(turns)} turns not stored"
         await asyncio.sleep(LOOK_AGAIN_S)

@@ -77,6 +77,11 @@ class Product(ABC):
         raise Fault(f"{self.title} has no page")
 
 
+async def _refuse_errors(response: aiohttp.ClientResponse) -> None:
+    if not response.ok:
+        raise Fault(f"{response.status} from {response.url.path}: {(await response.text())[:300]}")
+
+
 def new_session(headers: dict[str, str] | None = None, keep_alive_s: float = 4) -> aiohttp.ClientSession:
     """Unless told otherwise, uvicorn drops a connection after 5 idle seconds, even as it is being reused."""
     return aiohttp.ClientSession(
@@ -86,7 +91,7 @@ def new_session(headers: dict[str, str] | None = None, keep_alive_s: float = 4) 
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(),
         read_bufsize=2**20,
-        raise_for_status=True,
+        raise_for_status=_refuse_errors,
     )
 
 

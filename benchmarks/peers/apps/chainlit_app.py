@@ -12,7 +12,9 @@ model = AsyncOpenAI()
 
 @cl.data_layer
 def data_layer() -> SQLAlchemyDataLayer:
-    return SQLAlchemyDataLayer(f"sqlite+aiosqlite:///{os.environ['CHAT_DATABASE']}")
+    # The layer drops a message whose write has waited out SQLite's usual 5 s for the lock.
+    url = f"sqlite+aiosqlite:///{os.environ['CHAT_DATABASE']}"
+    return SQLAlchemyDataLayer(url, connect_args={"timeout": 60})
 
 
 @cl.password_auth_callback

@@ -9,7 +9,7 @@ from benchmarks.harness import cpu_s, percentile
 from benchmarks.peers.driving import RATE, Turn, flaw_in, open_chats, say, take_together, until_quiet
 from benchmarks.peers.figures import Figure, Line
 from benchmarks.peers.measures import Measure, Sizes
-from benchmarks.peers.product import Product
+from benchmarks.peers.product import Chat, Product
 
 WARMING_TOKENS = 3
 ENOUGH_ROUNDS_S = 25
@@ -19,6 +19,10 @@ REAL_TIME_LAG_S = 1
 PRECISION = 1.1
 BUSY_PERCENT = 80
 MOST_GROWTH = 3
+
+
+async def _warm_up(chats: dict[str, Chat]) -> None:
+    await take_together(chats, [Turn(WARMING_TOKENS) for _ in chats], SPREAD_S)
 
 
 def _burst_lines(sizes: Sizes) -> list[Line]:
@@ -32,7 +36,7 @@ def _burst_lines(sizes: Sizes) -> list[Line]:
 async def _burst(product: Product, sizes: Sizes) -> list[Figure]:
     rounds, flaw = [], ""
     async with open_chats(product, sizes.streams) as chats:
-        await take_together(chats, [Turn(WARMING_TOKENS) for _ in chats])
+        await _warm_up(chats)
         enough = time.monotonic() + ENOUGH_ROUNDS_S
         while len(rounds) < sizes.rounds and time.monotonic() < enough:
             turns = {conversation: Turn(sizes.stream_tokens) for conversation in chats}
@@ -43,7 +47,7 @@ async def _burst(product: Product, sizes: Sizes) -> list[Figure]:
             cpu_ms = (cpu_s(product.pid) - before) * 1000
             rounds.append(
                 (
-                    cpu_ms / (sizes.streams * sizes.stream_tokens / 1000),
+                    cpu_ms / sum(turn.tokens_shown for turn in turns.values()) * 1000,
                     percentile([turn.first_token_s for turn in turns.values()], 0.95) * 1000,
                     max(turn.took_s for turn in turns.values()),
                 )
@@ -80,7 +84,7 @@ async def _capacity(product: Product, sizes: Sizes) -> list[Figure]:
     """Add streams, the more the idler the server was, until it falls behind. Then close in."""
     streams = sizes.streams // 2
     async with open_chats(product, streams // 2) as chats:
-        await take_together(chats, [Turn(WARMING_TOKENS) for _ in chats])
+        await _warm_up(chats)
     kept, too_many = 0, None
     while too_many is None or too_many > max(kept * PRECISION, kept + 2):
         kept_up, cpu_percent = await _trial(product, streams, sizes.stream_tokens)

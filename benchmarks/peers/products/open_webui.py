@@ -36,8 +36,8 @@ class OpenWebUIChat:
         reply = str(uuid4())
         message = {"id": str(uuid4()), "parentId": self._ids["parent_id"], "role": "user", "content": text}
         body = {**self._ids, "model": MODEL, "stream": True, "id": reply, "user_message": message}
-        self._ids["parent_id"] = reply
         await fetch(self._http, "POST", f"{self._url}/api/chat/completions", json=body)
+        self._ids["parent_id"] = reply
         while True:
             match await self._socket.next():
                 case ["events", {"message_id": about, "data": event}] if about == reply:
@@ -75,6 +75,7 @@ class OpenWebUI(Peer):
     def settings(self) -> dict[str, str]:
         return {
             "DATA_DIR": str(self.home),
+            "DATABASE_SQLITE_PRAGMA_BUSY_TIMEOUT": "60000",
             "OFFLINE_MODE": "true",
             "ANONYMIZED_TELEMETRY": "false",
             "CORS_ALLOW_ORIGIN": self.url,
