@@ -69,7 +69,9 @@ async def test_a_real_mcp_server_serves_an_agent_and_does_not_outlive_a_killed_i
     member = server.person()
     arguments = {"source_timezone": "UTC", "time": "09:00", "target_timezone": "Asia/Tokyo"}
     script = model.script(Call("time__convert_time", arguments), "Six in the evening")
-    await member.at_rest(await member.start(script.key, publish(server, ["time.*"])))
+    snapshot = await member.at_rest(await member.start(script.key, publish(server, ["time.*"])))
+    assert [row["data"]["status"] for row in of_kind(snapshot, "tool_result")] == ["ok"]
+    assert of_kind(snapshot, "assistant")[-1]["text"] == "Six in the evening"
     assert sorted(script.requests[0].tools) == ["time__convert_time", "time__get_current_time"]
     assert "T18:00:00+09:00" in results_sent(script.requests[1])[0]
 

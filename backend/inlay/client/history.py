@@ -7,6 +7,7 @@ from inlay.client.connection import Connection, Query
 from inlay.core.conversations import MAX_PAGE, Conversation, ConversationPage
 from inlay.core.errors import Invalid
 from inlay.core.rows import Status
+from inlay.core.text import mend
 
 
 class Filters(TypedDict, total=False):
@@ -35,7 +36,9 @@ class History:
     async def load(
         cls, connection: Connection, filters: Filters, agent: str | None = None, words: str | None = None
     ) -> Self:
-        query: dict[str, Any] = {**filters, "agent": agent, "q": words}
+        if unknown := sorted(filters.keys() - Filters.__optional_keys__):
+            raise Invalid(f"{unknown[0]}: unknown filter; give status, pinned, archived or limit")
+        query: dict[str, Any] = {**filters, "agent": agent, "q": words and mend(words)}
         history = cls(connection, query, query.pop("limit", 100))
         await history.load_more()
         return history
