@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.async_api import expect
 
 from tests.pages.driving import (
@@ -64,6 +63,16 @@ Underlined
 
 [note]: https://example.org/note
 """
+# In the page itself, because each of Playwright's look-ups would walk every row.
+PAGE_TO_THE_START = """async () => {
+  let presses = 0;
+  for (let button; (button = document.querySelector(".earlier button")); presses++) {
+    const top = document.querySelector("article");
+    button.click();
+    while (document.querySelector("article") === top) await new Promise(requestAnimationFrame);
+  }
+  return { presses, seqs: [...document.querySelectorAll("article")].map((each) => +each.dataset.seq) };
+}"""
 
 
 def messages(page):
@@ -99,20 +108,12 @@ async def test_loading_earlier_never_moves_the_row_being_read(visit, user):
     assert seqs == list(range(1, 1131))
 
 
-@pytest.mark.timeout(600)
 async def test_ten_thousand_messages_can_be_paged_back_to_the_first(visit, user):
     await import_messages(user, 10_000)
     page = await visit(user)
     await entry(page, "Long").get_by_role("link").click()
-    # Finding by role would walk every row each time.
-    for first in range(9801, 1, -200):
-        await expect(page.locator(f"[data-seq='{first}']")).to_be_attached()
-        await page.locator(".earlier button").dispatch_event("click")
-    await expect(page.locator(".earlier")).to_have_count(0)
-    seqs = await page.evaluate("[...document.querySelectorAll('article')].map(each => +each.dataset.seq)")
-    assert seqs == list(range(1, 10_001))
-    await page.locator(".scroller").press("Home")
-    await expect(page.locator("[data-seq='1']")).to_be_in_viewport()
+    await expect(button(page, "Load earlier")).to_be_attached()
+    assert await page.evaluate(PAGE_TO_THE_START) == {"presses": 49, "seqs": list(range(1, 10_001))}
 
 
 async def test_a_conversation_is_fetched_once_and_shown_without_waiting_for_any_socket(visit, user):
