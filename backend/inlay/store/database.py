@@ -38,10 +38,10 @@ _POSTGRES_DEFAULTS = {
     "keepalives_idle": "5",
     "keepalives_interval": "1",
 }
-# Chunks and jobs come and go too fast for statistics: a plan made while they were few would scan them all.
+# Statistics say that conversations are short and chunks few, and plans that trust them would read them whole.
 # And a commit that is acknowledged before it is on disk could lose text that has been shown.
 _POSTGRES_SESSION = (
-    "SET enable_seqscan = off; SET jit = off;"
+    "SET enable_seqscan = off; SET enable_sort = off; SET enable_incremental_sort = off; SET jit = off;"
     " SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off'"
 )

@@ -47,23 +47,24 @@ _HEADS = Prepared(select(conversations).where(_AMONG))
 _REVISIONS = Prepared(select(conversations.c.key, conversations.c.revision).where(_AMONG))
 
 
-def _open_text_query(wanted: str, field: str) -> Prepared:
-    key, seq, start = (field.format(index) for index in range(3))
-    # CROSS JOIN makes SQLite look up chunks for each wish, rather than scan them.
-    sql = (
-        f"SELECT c.conversation, c.seq, {start} AS wanted_start, c.text "
-        f"FROM {wanted} AS w CROSS JOIN chunk AS c "
-        f"WHERE c.conversation = {key} AND c.seq = {seq} AND c.start >= {start} ORDER BY c.start"
-    )
-    return Prepared(
-        text(sql).columns(chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text)
-    )
+def _open_text_query(sql: str) -> Prepared:
+    columns = chunks.c.conversation, chunks.c.seq, column("wanted_start", Integer), chunks.c.text
+    return Prepared(text(f"{sql} ORDER BY c.start").columns(*columns))
 
 
+# CROSS JOIN makes SQLite look up chunks for each wish rather than scan them, and OFFSET makes PostgreSQL.
 _OPEN_TEXT = {
-    "sqlite": _open_text_query("json_each(:wanted)", "json_extract(w.value, '$[{}]')"),
+    "sqlite": _open_text_query(
+        "SELECT c.conversation, c.seq, json_extract(w.value, '$[2]') AS wanted_start, c.text"
+        " FROM json_each(:wanted) AS w CROSS JOIN chunk AS c"
+        " WHERE c.conversation = json_extract(w.value, '$[0]') AND c.seq = json_extract(w.value, '$[1]')"
+        " AND c.start >= json_extract(w.value, '$[2]')"
+    ),
     "postgresql": _open_text_query(
-        "json_array_elements(CAST(:wanted AS json))", "CAST(w.value ->> {} AS int)"
+        "SELECT c.conversation, c.seq, CAST(w ->> 2 AS int) AS wanted_start, c.text"
+        " FROM json_array_elements(CAST(:wanted AS json)) AS w, LATERAL (SELECT * FROM chunk"
+        " WHERE conversation = CAST(w ->> 0 AS int) AND seq = CAST(w ->> 1 AS int)"
+        " AND start >= CAST(w ->> 2 AS int) OFFSET 0) AS c"
     ),
 }
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import Connection, insert, select
@@ -41,6 +42,12 @@ _LOCK = Prepared(
     .with_for_update()
 )
 INSERT_CHUNKS = Prepared(insert(chunks))
+_CHUNK_PLACE = itemgetter("conversation", "seq", "start", "at")
+# psycopg would send a statement for each chunk.
+_INSERT_CHUNK_ARRAYS = (
+    "INSERT INTO chunk (conversation, seq, start, at, text)"
+    " SELECT * FROM unnest(%b::int[], %b::int[], %b::int[], %b::float8[], %b::bytea[])"
+)
 
 
 class Superseded(Exception):
@@ -233,8 +240,11 @@ class Writer:
                 transaction.topics.add(bus.log_topic(write.key))
             else:
                 write.error = Superseded()
-        if text:
+        if text and is_sqlite:
             INSERT_CHUNKS.run(connection, *text)
+        elif text:
+            records = [(*_CHUNK_PLACE(each), each["text"].encode()) for each in text]
+            connection.exec_driver_sql(_INSERT_CHUNK_ARRAYS, tuple(map(list, zip(*records, strict=True))))
         return transaction
 
     @contextmanager

@@ -1,0 +1,66 @@
+"""PostgreSQL plans from statistics, which say that conversations are short and open rows are few."""
+
+import pytest
+
+from inlay.core.position import Frame
+from inlay.store import history, reading, search
+from inlay.store.store import open_store
+from inlay.store.tables import conversations, rows
+from tests.support.databases import config_for, query, shared_postgres
+from tests.support.logs import claimed_turn
+
+LONG = 20_000
+ADD_ROWS = """
+    INSERT INTO log_row SELECT key, seq, 0, 'user', 'done', '', '{{"name": "a", "value": 1}}', 0, 'Hi'
+    FROM generate_series({}) AS key, generate_series({}) AS seq
+"""
+COPY_CONVERSATION = """
+    INSERT INTO conversation SELECT later.* FROM conversation AS one, generate_series(100, 3000) AS n,
+        jsonb_populate_record(one, jsonb_build_object('key', n, 'id', n, 'updated_at', one.updated_at + n)) later
+"""
+SHOWN = conversations.c.visibility == "shown"
+ENTRIES_READ = """
+    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace
+"""
+READS = {
+    "window": lambda connection, head: reading.snapshot(connection, head, reading.Window()),
+    "state": reading.state,
+    "rare word": lambda connection, _: search.find(connection, 1, "hello", SHOWN, 5, 0),
+    "common word": lambda connection, _: search.find(connection, 1, "common", SHOWN, 5, 0),
+    "new text": lambda connection, head: reading.open_text(connection, [(head.key, 1, LONG)]),
+    "last row": lambda connection, head: reading.last_row(connection, head.key, rows.c.kind == "user"),
+    "model's history": lambda connection, head: next(
+        history.newest_first(connection, head.key, Frame(path="", node=""), 0, head.last_seq)
+    ),
+}
+
+
+@pytest.mark.parametrize("statistics", ["none", "outdated"])
+async def test_reading_costs_no_more_for_a_long_conversation_in_a_long_history(statistics, tmp_path):
+    url = shared_postgres().create()
+    async with open_store(config_for(tmp_path, url)) as store:
+        head = await claimed_turn(store)
+        query(url, COPY_CONVERSATION)
+        query(url, ADD_ROWS.format("100, 3000", "1, 3"))
+        common = {key: [(1, "common")] for key in range(100, 3001)}
+        await store.write(lambda transaction: search.add_new(transaction.connection, 1, common))
+        query(url, "INSERT INTO binding SELECT conversation, '', 'a', seq FROM log_row WHERE seq = 3")
+        if statistics == "outdated":
+            query(url, "VACUUM ANALYZE")
+
+        def costs(connection):
+            for name, read in READS.items():
+                before = connection.exec_driver_sql(ENTRIES_READ).scalar()
+                read(connection, head)
+                yield name, connection.exec_driver_sql(ENTRIES_READ).scalar() - before
+
+        with store.database.snapshot() as connection:
+            # Often enough for psycopg to prepare each statement, and PostgreSQL to keep a plan for it.
+            for _ in range(15):
+                dict(costs(connection))
+            connection.commit()
+            query(url, ADD_ROWS.format(f"{head.key}, {head.key}", f"2, {LONG}"))
+            query(url, f"INSERT INTO chunk SELECT {head.key}, 1, n, 0, 'x' FROM generate_series(1, {LONG}) n")
+            query(url, f"INSERT INTO binding VALUES ({head.key}, '', 'a', {LONG})")
+            head.last_seq = LONG
+            assert {name: cost for name, cost in costs(connection) if not 0 < cost < 1000} == {}
