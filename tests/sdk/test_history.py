@@ -102,7 +102,7 @@ async def test_a_bad_import_names_its_cause_and_a_failed_export_keeps_the_old_fi
 
 
 async def test_any_string_can_be_searched_for_and_a_misspelt_filter_is_refused(client):
-    chat = await client.agent("assistant").import_messages(numbered(1))
-    assert [each.id for each in (await client.search("message\ud83d")).conversations] == [chat.id]
+    chat = await client.agent("assistant").import_messages([{"role": "user", "content": "half \ud83d"}])
+    assert [each.id for each in (await client.search("half \ud83d")).conversations] == [chat.id]
     with pytest.raises(inlay.Invalid, match="archive: unknown filter"):
         await client.history(archive=True)
