@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, select, tuple_
 from inlay.core.conversations import Hit
 from inlay.core.search_terms import Document, Query, terms_of
 from inlay.store import search_sqlite
+from inlay.store.prepared import among
 from inlay.store.tables import conversations, rows
 
 TITLE_SEQ = 0
@@ -34,10 +35,6 @@ class Index(Protocol):
         self, connection: Connection, user_id: int, query: Query, among: list[int] | None
     ) -> dict[int, int]:
         """The highest matching seq of each conversation, or of each one `among` these."""
-        ...
-
-    def is_among(self, column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
-        """IN, for more values than a statement may have parameters."""
         ...
 
 
@@ -130,10 +127,10 @@ def _newest_matches(
         size = math.ceil(1.5 * size * wanted / max(len(found), 1))
     seqs = index.match(connection, user_id, query, None)
     # Adding 0 keeps the planner from walking all of the user's conversations in order.
-    matching = select(key).where(
-        index.is_among(key, list(seqs)), conversations.c.user_id + 0 == user_id, narrow
+    matching = select(key).where(among(key, "keys"), conversations.c.user_id + 0 == user_id, narrow)
+    keys = connection.scalars(
+        matching.order_by(updated_at.desc(), key.desc()).limit(wanted), {"keys": list(seqs)}
     )
-    keys = connection.scalars(matching.order_by(updated_at.desc(), key.desc()).limit(wanted))
     return [(each, seqs[each]) for each in keys]
 
 

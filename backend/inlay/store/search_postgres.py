@@ -2,8 +2,7 @@
 
 import re
 
-from sqlalchemy import ColumnElement, Connection, Integer, any_, literal
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy import Connection
 
 from inlay.core.search_terms import Document, Query
 
@@ -73,7 +72,3 @@ def match(connection: Connection, user_id: int, query: Query, among: list[int] |
             (among, wanted),
         )
     return dict(found.all())
-
-
-def is_among(column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
-    return column == any_(literal(keys, ARRAY(Integer)))

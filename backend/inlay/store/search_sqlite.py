@@ -6,7 +6,7 @@ the tables small is what lets an erasure be complete at a cost that does not gro
 
 from bisect import bisect_right
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection
 
 from inlay.core.search_terms import Document, Query
 from inlay.core.text import json_text
@@ -116,7 +116,3 @@ def match(connection: Connection, user_id: int, query: Query, among: list[int] |
         newest = f"SELECT rowid >> {SEQ_BITS}, max(rowid) & {SEQ_MASK} {source} GROUP BY 1"
         seqs.update(execute(newest, (whole, *span)))
     return seqs
-
-
-def is_among(column: ColumnElement[int], keys: list[int]) -> ColumnElement[bool]:
-    return column.in_(select(func.json_each(json_text(keys)).table_valued("value")))

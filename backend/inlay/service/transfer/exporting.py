@@ -25,6 +25,7 @@ from inlay.service.transfer.records import EXPORT_VERSION
 from inlay.service.transfer.spool import Spool
 from inlay.store import reading
 from inlay.store.database import Database
+from inlay.store.prepared import Prepared
 from inlay.store.tables import Head, conversations
 
 HEADS_PER_PAGE = 200
@@ -32,7 +33,7 @@ ROWS_PER_PAGE = 100
 CHUNK_BYTES = 128 * 1024
 ZIP_EPOCH = datetime(1980, 1, 2).timestamp()
 _ROW = TypeAdapter(Row)
-_VISIBILITY = select(conversations.c.visibility).where(conversations.c.key == bindparam("key"))
+_VISIBILITY = Prepared(select(conversations.c.visibility).where(conversations.c.key == bindparam("key")))
 _LIVE_FIELDS = {"stopping", "activity", "invocation_id", "session", "hit"}
 
 
@@ -75,7 +76,7 @@ def _heads_of(database: Database, user_id: int, agent: str | None) -> Iterator[H
 def _rows(database: Database, head: Head) -> Iterator[Row]:
     for first in range(1, head.last_seq + 1, ROWS_PER_PAGE):
         with database.snapshot() as connection:
-            if connection.scalar(_VISIBILITY, {"key": head.key}) != "shown":
+            if _VISIBILITY.scalar(connection, key=head.key) != "shown":
                 return
             page = reading.rows_between(
                 connection, head.key, first, min(first + ROWS_PER_PAGE - 1, head.last_seq)
