@@ -8,6 +8,7 @@ import pytest
 
 from inlay.store import bus, notifications, postgres_commits
 from inlay.store.database import StorageUnavailable
+from inlay.store.reading import row_text
 from inlay.store.store import open_store
 from inlay.store.turn_log import TurnLog
 from tests.support.databases import config_for, query, shared_postgres
@@ -68,6 +69,19 @@ async def test_a_long_outage_refuses_writes_and_reads_and_then_all_goes_on(store
     network.refusing = False
     await store.change(key, appending("taken"))
     assert await texts_of(store, key) == ["Hello", "taken"]
+
+
+async def test_a_turns_read_waits_out_an_outage(store, network):
+    key = (await claimed_turn(store)).key
+    network.refusing = True
+    network.cut()
+    waiting = asyncio.create_task(store.read_patiently(lambda connection: row_text(connection, key, 1)))
+    for _ in range(5):
+        with pytest.raises(StorageUnavailable):
+            await texts_of(store, key)
+    assert not waiting.done()
+    network.refusing = False
+    assert await waiting == "Hello"
 
 
 async def test_two_batches_that_deadlock_are_both_stored(store, other):

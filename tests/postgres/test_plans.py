@@ -16,11 +16,12 @@ ADD_ROWS = """
 """
 COPY_CONVERSATION = """
     INSERT INTO conversation SELECT later.* FROM conversation AS one, generate_series(100, 3000) AS n,
-        jsonb_populate_record(one, jsonb_build_object('key', n, 'id', n, 'updated_at', one.updated_at + n)) later
+        jsonb_populate_record(one, jsonb_build_object('key', n, 'id', n, 'updated_at', n)) AS later
 """
 SHOWN = conversations.c.visibility == "shown"
 ENTRIES_READ = """
-    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace
+    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+    WHERE relnamespace = 'public'::regnamespace
 """
 READS = {
     "window": lambda connection, head: reading.snapshot(connection, head, reading.Window()),

@@ -62,7 +62,7 @@ async def _walk(job: Job, log: TurnLog) -> Ending | None:
         )
 
     try:
-        return await Walk(await resources.store.read(load)).run()
+        return await Walk(await resources.store.read_patiently(load)).run()
     except Parked:
         return None
     except Exception as error:

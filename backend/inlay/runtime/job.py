@@ -12,13 +12,13 @@ from inlay.runtime.resources import Resources
 from inlay.store import lifecycle
 from inlay.store.database import StorageUnavailable
 from inlay.store.log import ConversationLog
+from inlay.store.store import STORAGE_RETRY_S
 from inlay.store.tables import Head
 from inlay.store.turn_log import TurnLog
 from inlay.store.writer import Superseded
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
-STORAGE_RETRY_S = 0.5
 
 
 def failure_of(error: BaseException) -> Ending:

@@ -85,12 +85,12 @@ class _Hold:
     async def take_turns(self) -> None:
         job, taken = self.job, 0
         if invocation_id := self.invocation_id:
-            self.deadline_at = await job.resources.store.read(
+            self.deadline_at = await job.resources.store.read_patiently(
                 lambda connection: invocations.deadline_at(connection, invocation_id)
             )
         while True:
             log = job.turn_log()
-            terms = await job.resources.store.read(self.read_terms)
+            terms = await job.resources.store.read_patiently(self.read_terms)
             await self.take_turn(log, terms)
             taken += 1
             if self.failure or (self.chat and taken >= terms.grant.max_turns):
@@ -199,7 +199,7 @@ class _Hold:
 
     async def close(self) -> None:
         job = self.job
-        terms = await job.resources.store.read(self.read_terms)
+        terms = await job.resources.store.read_patiently(self.read_terms)
         invocation, may_retain = terms.invocation, terms.grant.retain_sessions
         asked = invocation is None or invocation.session is not None
         cut_short = invocation and invocation.error and invocation.error["code"] in CUT_SHORT

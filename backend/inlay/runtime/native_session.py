@@ -47,7 +47,7 @@ class Session:
         await asyncio.to_thread(importlib.import_module, "inlay.agents.native.driver")
         from inlay.agents.native.driver import NativeAgent
 
-        stored = await store.read(
+        stored = await store.read_patiently(
             lambda connection: sessions.to_restore(connection, job.key, chat=self._chat), slow=True
         )
         if stored:
@@ -84,7 +84,7 @@ class Session:
         assert self.agent is not None
         attachments = message.files
         if message.seq > self.seen_seq + 1:
-            missed = await self._job.resources.store.read(
+            missed = await self._job.resources.store.read_patiently(
                 lambda connection: missed_between(connection, log.key, self.seen_seq, message.seq), slow=True
             )
             attachments = {**missed.attachments, **message.files}

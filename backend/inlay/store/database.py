@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,6 +30,7 @@ T = TypeVar("T")
 BUSY_TIMEOUT_MS = 5000
 READ_THREADS = 4
 """For quick reads, and as many again for slow ones, so that searches never hold up the streams."""
+_LOG_AGAIN_AFTER_S = 10
 
 _POSTGRES_DEFAULTS = {
     "application_name": "inlay",
@@ -51,6 +54,12 @@ class StorageUnavailable(Unavailable):
     code = "storage_unavailable"
 
 
+@lru_cache(maxsize=16)
+def _log_once(cause: str, _period: float) -> None:
+    """In an outage every request and poll fails in the same way."""
+    logger.error("The database failed: %s", cause)
+
+
 @contextmanager
 def storage_errors() -> Iterator[None]:
     """Turn a database that is full, locked or away into a refusal that clients can retry."""
@@ -63,7 +72,7 @@ def storage_errors() -> Iterator[None]:
             if not (outage or error.connection_invalidated):
                 raise
             cause = error.orig or error
-        logger.error("The database failed: %s", str(cause).partition("\n")[0])
+        _log_once(str(cause).partition("\n")[0], time.monotonic() // _LOG_AGAIN_AFTER_S)
         raise StorageUnavailable(
             "The database is full or cannot be reached. Try again shortly; if it lasts, tell the operator."
         ) from error

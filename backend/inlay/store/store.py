@@ -1,8 +1,11 @@
 """One process's access to the database."""
 
-from collections.abc import AsyncIterator, Callable
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
+
+from sqlalchemy import Connection
 
 from inlay.config.settings import Config
 from inlay.store import bus, notifications
@@ -13,6 +16,14 @@ from inlay.store.tail import Tail
 from inlay.store.writer import Writer
 
 T = TypeVar("T")
+STORAGE_RETRY_S = 0.5
+
+
+async def until_storage_answers(attempt: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        with suppress(StorageUnavailable):
+            return await attempt()
+        await asyncio.sleep(STORAGE_RETRY_S)
 
 
 class Store:
@@ -27,6 +38,10 @@ class Store:
     async def change(self, key: int, work: Callable[[ConversationLog], T], *, slow: bool = False) -> T:
         """Change one conversation, and return the result once that is durable."""
         return await self.write(lambda transaction: work(transaction.log(key)), key=key, slow=slow)
+
+    async def read_patiently(self, query: Callable[[Connection], T], *, slow: bool = False) -> T:
+        """For a running turn, which would rather wait out a restart of the database than fail."""
+        return await until_storage_answers(lambda: self.read(query, slow=slow))
 
     async def report_failed_write(self, key: int) -> None:
         """Tell the conversation's viewers, in other processes too if the database can still pass it on."""

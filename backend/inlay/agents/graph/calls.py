@@ -83,7 +83,7 @@ class Calls:
         if call_id in self._results:
             return self._results.pop(call_id)
         key, path = self._log.key, self._context.frame.path
-        row = await self._context.store.read(
+        row = await self._context.store.read_patiently(
             lambda connection: reading.last_row(
                 connection, key, rows.c.kind == "tool_result", rows.c.path == path
             )

@@ -143,7 +143,7 @@ async def _request(
     await log.flush_history()
     which = f"{frame.path}:{model.prompt_tokens}"
     floor, last, pinned = position.floors.get(which, 0), log.last_seq, position.message_seq
-    fitted = await context.store.read(
+    fitted = await context.store.read_patiently(
         lambda connection: history.fit(
             connection, log.key, frame, floor=floor, last=last, pinned=pinned, budget=budget
         )

@@ -43,6 +43,8 @@ class Recovery:
         self._looked_at = now
         if stalled and now - self._in_touch_since > timeout_s / 2:
             logger.warning("Retrying the jobs of a silent worker", extra={"facts": {"jobs": len(stalled)}})
+            # One order for every process, so that two which find the same jobs do not deadlock.
+            stalled.sort(key=attempt_of)
             await asyncio.gather(*(self.retire(job, graceful=False) for job in stalled))
 
     async def retire(self, job: jobs.Job, *, graceful: bool) -> None:

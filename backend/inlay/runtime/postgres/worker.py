@@ -6,14 +6,11 @@ during a fetch, and fetches one job a commit. This loop drives the same queue wi
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from procrastinate import jobs
 from sqlalchemy.exc import IntegrityError
 
-from inlay.runtime.job import STORAGE_RETRY_S
 from inlay.runtime.postgres.queue import QUEUE, Queue, attempt_of
 from inlay.runtime.postgres.recovery import Recovery
 from inlay.runtime.resources import Resources
@@ -21,21 +18,14 @@ from inlay.runtime.runner import HAND_BACK_S, Runner
 from inlay.store import bus, lifecycle
 from inlay.store.database import StorageUnavailable
 from inlay.store.log import ConversationLog
+from inlay.store.store import until_storage_answers
 from inlay.store.tables import Head
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 FETCHES_PER_COMMIT = 16
 
 Claim = asyncio.Task[asyncio.Task[None] | None]
 """Gives the running turn, unless the job was out of date."""
-
-
-async def _persistently(write: Callable[[], Awaitable[T]]) -> T:
-    while True:
-        with suppress(StorageUnavailable):
-            return await write()
-        await asyncio.sleep(STORAGE_RETRY_S)
 
 
 class Worker:
@@ -78,7 +68,7 @@ class Worker:
                 except Exception as error:
                     unexpected = not isinstance(error, StorageUnavailable | IntegrityError)
                     logger.warning("Cannot fetch jobs just now", exc_info=unexpected)
-                    await _persistently(lambda error=error: self._make_good(error))
+                    await until_storage_answers(lambda error=error: self._make_good(error))
                     found = 0
                 if found == wanted:
                     wanted = min(2 * wanted, FETCHES_PER_COMMIT)
@@ -116,7 +106,7 @@ class Worker:
             log.head.running_since = log.transaction.now
             return log.head
 
-        head = await _persistently(lambda: self._resources.store.change(key, claim))
+        head = await until_storage_answers(lambda: self._resources.store.change(key, claim))
         return head and self._runner.start(head)
 
     async def _retire_after(self, claim: Claim, job: jobs.Job) -> None:
@@ -125,4 +115,4 @@ class Worker:
                 await asyncio.wait([turn])
         except Exception:
             logger.exception("Claiming a turn failed")
-        await _persistently(lambda: self._recovery.retire(job, graceful=self._draining))
+        await until_storage_answers(lambda: self._recovery.retire(job, graceful=self._draining))
