@@ -12,7 +12,7 @@ from inlay_ui.components.tables import Column, section, show_more, table
 from inlay_ui.state.console.programs import LISTED, Programs, Retained
 
 
-def _status(invocation: Any) -> rx.Component:
+def _status(invocation: Any) -> Any:
     return rx.match(
         invocation.status,
         ("running", kit.badge("Running", tone="accent")),

@@ -84,11 +84,13 @@ def live_turns() -> rx.Component:
     states = {"": "All states", **_STATES}
     controls = kit.row(
         name_filter("user", "turn_user", Live.users),
-        name_filter("agent", "turn_agent", Live.by_agent.pluck(0)),
+        name_filter("agent", "turn_agent", Live.by_agent.keys()),
         kit.select(
             "State", states, value=_FILTERS["state"], on_change=lambda state: set_view("turn_state", state)
         ),
-        kit.button("Stop an agent…", disabled=~Live.by_agent, on_click=ask("stop-agent", Live.by_agent)),
+        kit.button(
+            "Stop an agent…", disabled=~_COUNTS.running, on_click=ask("stop-agent", Live.by_agent.items())
+        ),
         extra_class="wrap controls",
     )
     turns = table(

@@ -1,4 +1,4 @@
-"""The operator's pages and the account page, in a real browser."""
+"""The operator's pages, in a real browser."""
 
 import re
 
@@ -6,45 +6,30 @@ from playwright.async_api import expect
 from sqlalchemy import select, update
 
 from inlay.core.console import STALLED_AFTER_S
-from inlay.store.tables import conversations, rows
-from tests.accounts.browsing import PASSWORD
+from inlay.store.tables import chunks, conversations, rows
 from tests.native.calling import publish as publish_native
 from tests.operator.nginx import documented_site, free_port, nginx
 from tests.operator.turns import execute, hold, publish_chat
+from tests.pages.console import MARKUP, choose, confirm, lines, link
 from tests.pages.driving import accessibility_findings, button, composer, opened, replies, say, transcript
 from tests.support.model_server import Call, Gate, HttpError, Usage
-from tests.support.person import Person, refusal
-from tests.support.server import unique
+from tests.support.person import refusal
 
-SIGN_IN = re.compile("/signin")
 PANTRY = {"pantry": {"description": "Ask what is in stock"}}
-MARKUP = "<img src=/x onerror=alert(1)>"
-
-
-def lines(page, table, text=""):
-    return page.get_by_role("table", name=table, exact=True).locator("tbody tr").filter(has_text=text)
-
-
-def link(within, name):
-    return within.get_by_role("link", name=name, exact=True)
-
-
-async def choose(page, name, value):
-    await page.get_by_role("combobox", name=name, exact=True).select_option(value)
-
-
-async def confirm(page, label):
-    await button(page.get_by_role("dialog"), label).click()
 
 
 def stall(site, conversation):
-    """Moves a turn that has said nothing into the past."""
-    head, long = conversations.c, STALLED_AFTER_S + 1
-    key = select(head.key).where(head.id == conversation).scalar_subquery()
-    execute(site, update(rows).where(rows.c.conversation == key).values(created_at=rows.c.created_at - long))
-    execute(
-        site, update(conversations).where(head.key == key).values(running_since=head.running_since - long)
-    )
+    """Moves a turn that is being held into the past."""
+    key = select(conversations.c.key).where(conversations.c.id == conversation).scalar_subquery()
+    for moment, owner in [
+        (conversations.c.started_at, conversations.c.key),
+        (conversations.c.running_since, conversations.c.key),
+        (rows.c.created_at, rows.c.conversation),
+        (chunks.c.at, chunks.c.conversation),
+    ]:
+        execute(
+            site, update(moment.table).where(owner == key).values({moment: moment - 10 * STALLED_AFTER_S})
+        )
 
 
 async def retain_session(site, person):
@@ -93,7 +78,7 @@ async def test_turns_are_filtered_and_sorted_and_all_of_an_agent_stop_at_once(vi
     agent, (brief, wordy, silent) = publish_chat(site), (site.person() for _ in range(3))
     await hold(model, brief, agent)
     await hold(model, wordy, agent, said="word " * 40)
-    stall(site, (await hold(model, silent, agent, said=""))[0])
+    stall(site, (await hold(model, silent, agent, said="Hm"))[0])
     spared, gate = await hold(model, brief)
     page = await visit(site.person(operator=True), "/operator")
 
@@ -241,68 +226,13 @@ async def test_invocations_show_their_turns_left_and_a_session_is_revoked(visit,
     await expect(composer(page)).to_have_count(0)
 
 
-async def test_a_user_is_added_promoted_and_disabled_while_their_page_is_open(visit, site):
-    page, name = await visit(site.person(operator=True), "/operator/users"), f"{unique('o')}'x+y@example.org"
-    field, line = page.get_by_role("textbox", name="Name"), lines(page, "Users", name)
-    await field.fill("two words")
-    await button(page, "Add user").click()
-    await expect(page.get_by_role("alert")).to_contain_text("A user name has")
-    await expect(field).to_have_value("two words")
-    await field.fill(name)
-    await button(page, "Add user").click()
-
-    theirs = await visit(None, await page.get_by_role("status").locator("code").inner_text())
-    await expect(field).to_have_value("")
-    await button(line, "Change role").click()
-    await confirm(page, "Make operator")
-    await expect(line).to_contain_text("Operator")
-    await theirs.goto("/operator")
-    await expect(theirs.get_by_role("heading", name="Live turns")).to_be_visible()
-    await button(line, "Change role").click()
-    await confirm(page, "Make member")
-    await expect(theirs.get_by_role("heading", name="This page is for operators")).to_be_visible()
-
-    await button(line, "Disable").click()
-    await confirm(page, "Disable user")
-    await expect(theirs).to_have_url(SIGN_IN)
-    await expect(button(line, "Enable")).to_be_visible()
-
-
-async def test_a_user_manages_their_tokens_and_password_and_signs_out(visit, site, user):
-    page = await visit(user, "/account")
-    await page.get_by_label("What it is for").fill(MARKUP)
-    await button(page, "Create token").click()
-    program = Person(site.url, user.name, await page.get_by_role("status").locator("code").inner_text())
-    assert (await program.ok("GET", "/api/me"))["name"] == user.name
-    await page.reload()
-    await button(lines(page, "API tokens", MARKUP), "Revoke").click()
-    assert program.token not in await page.content()
-    await confirm(page, "Revoke token")
-    await expect(lines(page, "API tokens", MARKUP)).to_have_count(0)
-    assert (await program.request("GET", "/api/me")).status_code == 401
-
-    await page.get_by_label("New password", exact=True).fill(PASSWORD)
-    for again, role, answer in [("something else", "alert", "differ"), (PASSWORD, "status", "is saved")]:
-        await page.get_by_label("New password again").fill(again)
-        await button(page, "Save password").click()
-        await expect(page.get_by_role(role)).to_contain_text(answer)
-    await button(page, "Sign out").click()
-    await expect(page).to_have_url(SIGN_IN)
-
-    await page.goto("/account")
-    await page.get_by_label("Name").fill(user.name)
-    await page.get_by_label("Password").fill(PASSWORD)
-    await button(page, "Sign in").click()
-    await expect(page.get_by_label("Current password")).to_be_visible()
-
-
 async def test_the_pages_are_accessible_and_fit_a_phone(visit, site, user, model):
     operator, agent = site.person(operator=True), publish_chat(site, client_tools=PANTRY)
     await user.start(
         model.script([Call("pantry")]).key, publish_chat(site, agent, client_tools=PANTRY, title="New")
     )
     await user.start(model.script(HttpError(400)).key, agent)
-    conversation, gate = await hold(model, user, agent, said="")
+    conversation, gate = await hold(model, user, agent)
     stall(site, conversation)
     await retain_session(site, operator)
     page = await visit(operator, "/account")

@@ -53,9 +53,9 @@ def _tally(connection: Connection, since: float, until: float) -> Tally:
     groups = (_turn.agent, _turn.status, _turn.code)
     query = select(*groups, func.count(), *columns.values()).group_by(*groups)
     tally = Tally()
-    for agent, status, code, count, *amounts in connection.execute(
-        query.where(_turn.ended_at >= since, _turn.ended_at < until)
-    ):
+    ended = query.where(_turn.ended_at >= since, _turn.ended_at < until)
+    records: overview.Records = connection.execute(ended).all()
+    for agent, status, code, count, *amounts in map(list, records):
         tally["turns", agent, status] += count
         if status == "failed":
             tally["turn_failures", agent, code or "unknown"] += count

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, literal_
 
 from inlay.store.tables import audit, chunks, conversations, flows, invocations, rows, turns, users
 
+Records = Sequence[Row[*tuple[Any, ...]]]
 _head = conversations.c
 _NAMES = (_head.id.label("conversation_id"), users.c.name.label("user"), _head.agent, _head.version)
 _OWNED = conversations.join(users, users.c.id == _head.user_id)
@@ -47,7 +48,7 @@ _PARKED = select(func.count()).select_from(conversations).where(_head.status == 
 _FAILED_SINCE = select(func.count()).select_from(turns).where(FAILED, turns.c.ended_at >= bindparam("since"))
 
 
-def running(connection: Connection) -> Sequence[Row[Any]]:
+def running(connection: Connection) -> Records:
     return connection.execute(_RUNNING).all()
 
 
@@ -59,7 +60,7 @@ def count_failed(connection: Connection, since: float) -> int:
     return connection.execute(_FAILED_SINCE, {"since": since}).scalar_one()
 
 
-def with_open_calls(connection: Connection, limit: int) -> Sequence[Row[Any]]:
+def with_open_calls(connection: Connection, limit: int) -> Records:
     """The newest parked conversations, and every native turn with a call: those ask while they run."""
     query = select(*_NAMES, _head.turn, _head.calls, _LAST_ROW_AT.label("since")).select_from(_OWNED)
     parked = query.where(_head.status == "awaiting_tool").order_by(_head.updated_at.desc()).limit(limit)
@@ -67,7 +68,7 @@ def with_open_calls(connection: Connection, limit: int) -> Sequence[Row[Any]]:
     return [*connection.execute(parked), *connection.execute(native)]
 
 
-def failures(connection: Connection, limit: int) -> Sequence[Row[Any]]:
+def failures(connection: Connection, limit: int) -> Records:
     turn = turns.c
     newest = select(turns).where(FAILED).order_by(turn.ended_at.desc()).limit(limit).subquery()
     closing_row = (rows.c.conversation == newest.c.conversation) & (rows.c.seq == newest.c.closing_seq)
@@ -79,7 +80,7 @@ def failures(connection: Connection, limit: int) -> Sequence[Row[Any]]:
     return connection.execute(query).all()
 
 
-def open_invocations(connection: Connection, limit: int) -> Sequence[Row[Any]]:
+def open_invocations(connection: Connection, limit: int) -> Records:
     granted = invocations.c.max_turns
     query = (
         select(*_NAMES, invocations.c.id, _head.status, granted, flows.c.deadline_at)
@@ -94,6 +95,6 @@ def open_invocations(connection: Connection, limit: int) -> Sequence[Row[Any]]:
     return connection.execute(query.limit(limit)).all()
 
 
-def acts(connection: Connection, before: int | None, limit: int) -> Sequence[Row[Any]]:
+def acts(connection: Connection, before: int | None, limit: int) -> Records:
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     return connection.execute(query if before is None else query.where(audit.c.id < before)).all()

@@ -50,14 +50,6 @@ class Failed(TurnLine):
     detail: str
 
 
-class Counts(TypedDict):
-    matching: int
-    running: int
-    stalled: int
-    waiting: int
-    failed: int
-
-
 def _line(item: Any) -> TurnLine:
     return TurnLine(**{name: getattr(item, name) for name in TurnLine.__annotations__})
 
@@ -96,8 +88,8 @@ class Stopping(Polled, mixin=True):
 
 class Live(Stopping, rx.State):
     turns: rx.Field[list[Running]] = rx.field(default_factory=list)
-    counts: rx.Field[Counts] = rx.field(default_factory=dict)
-    by_agent: rx.Field[list[tuple[str, int]]] = rx.field(default_factory=list)
+    counts: rx.Field[dict[str, int]] = rx.field(default_factory=dict)
+    by_agent: rx.Field[dict[str, int]] = rx.field(default_factory=dict)
     users: rx.Field[list[str]] = rx.field(default_factory=list)
     waiting: rx.Field[list[Parked]] = rx.field(default_factory=list)
     failures: rx.Field[list[Failed]] = rx.field(default_factory=list)
@@ -109,14 +101,14 @@ class Live(Stopping, rx.State):
         limits = asked.pop("waiting", LISTED), asked.pop("failures", LISTED)
         live = LiveTurns.model_validate(await self._get("/api/operator/turns", **asked))
         self.turns = [_running(turn) for turn in live.items]
-        self.by_agent, self.users = list(live.by_agent.items()), list(live.by_user)
-        self.counts = Counts(
-            matching=live.matching,
-            running=live.running,
-            stalled=live.by_state.get("stalled", 0),
-            waiting=live.waiting,
-            failed=live.failed_last_hour,
-        )
+        self.by_agent, self.users = live.by_agent, list(live.by_user)
+        self.counts = {
+            "matching": live.matching,
+            "running": live.running,
+            "stalled": live.by_state.get("stalled", 0),
+            "waiting": live.waiting,
+            "failed": live.failed_last_hour,
+        }
         lists_for = (*limits, live.waiting, live.failed_last_hour, time.monotonic() // LISTS_EVERY_S)
         if lists_for != self._lists_for:
             await self._read_lists(*limits)
