@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from inlay.agents.native.launch import client_named
@@ -12,6 +13,7 @@ from inlay.core.sessions import SESSION_STATES
 from inlay.runtime.native_prompt import Message, missed_between
 from inlay.runtime.native_slots import Slot
 from inlay.store import sessions
+from inlay.store.store import until_storage_answers
 from inlay.store.turn_log import TurnLog
 
 if TYPE_CHECKING:
@@ -52,7 +54,8 @@ class Session:
         )
         if stored:
             if not self._chat:
-                await store.change(stored.origin, lambda origin: sessions.note_gone(origin, "restored"))
+                note = partial(sessions.note_gone, why="restored")
+                await until_storage_answers(partial(store.change, stored.origin, note))
             try:
                 records = await self._unpack(stored, may_restore)
                 self.agent = await NativeAgent.start(self._config, self.client, records=records, files=files)
