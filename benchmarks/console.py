@@ -132,7 +132,7 @@ async def cost_of_page(context: BrowserContext, server: Server, seconds: float) 
 
 @contextmanager
 def silenced(model: psutil.Process) -> Iterator[None]:
-    """With no text arriving, the page's own cost is not lost in the noise of the streams."""
+    """With no text arriving, turns start quickly, and the page's cost is not lost in the streams' noise."""
     model.suspend()
     try:
         yield
@@ -143,8 +143,12 @@ def silenced(model: psutil.Process) -> Iterator[None]:
 async def measure(server: Server, model: psutil.Process, options: argparse.Namespace) -> None:
     operator, people = server.person(operator=True), [server.person() for _ in range(USERS)]
     store_conversations(server, options.stored)
-    await start_turns(people, options.live, options.rate)
-    print(f"{options.live} live turns at {options.rate} tokens/s, {options.stored:,} stored conversations")
+    with silenced(model):
+        await start_turns(people, options.live, options.rate)
+    print(
+        f"{options.live} live turns at {options.rate} tokens/s, {options.stored:,} stored conversations",
+        flush=True,
+    )
 
     async with async_playwright() as playwright:
         browser = await launch_chromium(playwright)
