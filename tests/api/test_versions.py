@@ -140,6 +140,8 @@ GRAPH = "id: bad\nentry: a\nnodes:\n  a: "
         (GRAPH + "\n    type: llm\n    system: {{ topic }}", "Put quotes"),
         (GRAPH + "\n    type: llm\n    system: {{ topic }} now", "Put quotes"),
         ("id: bad\nnative: nothing", "native: there is no [clients.nothing]"),
+        (GRAPH + "\n\xa0\xa0\xa0\xa0type: llm", "line 5 has a no-break space"),
+        ("```yaml\nid: bad\n```", "line 1 has a code fence"),
         ("", "it must be a mapping"),
     ],
 )

@@ -31,6 +31,7 @@ def test_the_way_that_an_editor_saves_it_makes_no_difference(tmp_path, saved):
         ("[models.default]\nname = 'x'", "models.default.base_url: Field required"),
         ("public_url = 'https://example.org/chat'", "public_url: give only a scheme and a host"),
         ("\n[limits\n", "line 2"),
+        ("\npublic_url = “https://example.org”", "line 2 has a curly quote"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
     ],
 )

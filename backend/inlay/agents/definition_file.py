@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from inlay.core.definitions import Definition
-from inlay.core.errors import Invalid, describe_field_error
+from inlay.core.errors import Invalid, describe_field_error, pasting_faults
 from inlay.core.text import mend_value
 
 NODE_TYPES = ("llm", "user_turn", "tool", "branch", "subagent")
@@ -23,24 +23,25 @@ def parse(source: str, filename: str) -> Definition:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+    def refusal(*faults: str) -> BadAgent:
+        return BadAgent(filename, [*pasting_faults(source), *faults])
+
     try:
         # YAML 1.2, in which `no` and `on` are words, and a repeated key is an error.
         values = mend_value(to_jsonable_python(mend_value(YAML(typ="safe", pure=True).load(source))))
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        raise BadAgent(
-            filename, [f"line {line + 1}: {error.problem}. {_yaml_remedy(source, line)}"]
-        ) from None
+        raise refusal(f"line {line + 1}: {error.problem}. {_yaml_remedy(source, line)}") from None
     except (YAMLError, ValueError, RecursionError) as error:
-        raise BadAgent(filename, [f"it cannot be read as YAML: {error}"]) from None
+        raise refusal(f"it cannot be read as YAML: {error}") from None
     except TypeError:
-        raise BadAgent(filename, [_QUOTE_TEMPLATES]) from None
+        raise refusal(_QUOTE_TEMPLATES) from None
     if not isinstance(values, dict):
-        raise BadAgent(filename, ["it must be a mapping with id, entry and nodes; `inlay new` writes one."])
+        raise refusal("it must be a mapping with id, entry and nodes; `inlay new` writes one.")
     try:
         return Definition.model_validate(values)
     except ValidationError as error:
-        raise BadAgent(filename, [_describe(each) for each in error.errors()]) from None
+        raise refusal(*map(_describe, error.errors())) from None
 
 
 _QUOTE_TEMPLATES = 'Put quotes around a value that begins with {{, as in "{{ name }}".'

@@ -25,6 +25,7 @@ def create_app() -> typer.Typer:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
         create_app()()
     except Exception as error:

@@ -16,7 +16,7 @@ from inlay.config.native import ClientSettings, SessionSettings
 from inlay.config.oidc import OidcSettings
 from inlay.config.section import Section
 from inlay.config.tools import McpSettings, ToolSettings
-from inlay.core.errors import Invalid, describe_validation
+from inlay.core.errors import Invalid, describe_validation, pasting_faults
 
 logger = logging.getLogger(__name__)
 MIB = 1024 * 1024
@@ -117,8 +117,10 @@ class Config:
         return status.st_mtime_ns, status.st_size
 
     def _load(self) -> Settings:
+        source = ""
         try:
-            values: dict[str, Any] = tomllib.loads(self.file.read_text("utf-8-sig")) if self._stamp else {}
+            source = self.file.read_text("utf-8-sig") if self._stamp else ""
+            values: dict[str, Any] = tomllib.loads(source)
             if private := [key for key in values if key.startswith("_")]:
                 # BaseSettings would take these for its own options.
                 raise Invalid(f"{self.file}: {private[0]}: unknown key; remove it or check its spelling")
@@ -126,7 +128,7 @@ class Config:
         except UnicodeDecodeError:
             raise Invalid(f"{self.file} is not UTF-8 text; save it as UTF-8.") from None
         except (tomllib.TOMLDecodeError, SettingsError, OSError) as error:
-            raise Invalid(f"{self.file}: {error}") from None
+            raise Invalid("; ".join([f"{self.file}: {error}", *pasting_faults(source)])) from None
         except ValidationError as error:
             raise Invalid(f"{self.file} or an INLAY_* variable: {describe_validation(error)}") from None
         if self._default_model:

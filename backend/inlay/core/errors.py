@@ -1,5 +1,6 @@
 """Refusals and failures. Each has a stable code and a detail that says what to do."""
 
+import re
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
@@ -136,3 +137,19 @@ def describe_field_error(error: Any) -> str:
 
 def describe_validation(error: ValidationError) -> str:
     return "; ".join(describe_field_error(each) for each in error.errors()[:10])
+
+
+_PASTED = {
+    "code fence": (r"\A\s*```", "remove it"),
+    "no-break space": ("\xa0", "use a plain space"),
+    "curly quote": (r"[=:] *[“‘]", "use straight quotes"),
+}
+
+
+def pasting_faults(source: str) -> list[str]:
+    """What copying from a page may have left in a file that was refused, and is hard to see in an editor."""
+    return [
+        f"line {len(source[: found.end()].splitlines())} has a {name}; {remedy}"
+        for name, (pattern, remedy) in _PASTED.items()
+        if (found := re.search(pattern, source))
+    ]
