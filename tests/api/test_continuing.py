@@ -1,4 +1,4 @@
-"""A send on each settled status, at each kind of node. The counts prove that settled work never runs again."""
+"""A send on each settled status, at each kind of node. Counts prove that settled work never runs again."""
 
 import pytest
 

@@ -131,3 +131,8 @@ async def test_a_reader_that_stalls_is_cut_off_and_delays_nobody(server, member,
         async with asyncio.timeout(20):
             while still_served():
                 await asyncio.sleep(0.2)
+
+
+async def test_a_stream_tells_proxies_not_to_hold_it_back(member):
+    async with member.events(await member.start("hi")) as stream:
+        assert (stream.headers["X-Accel-Buffering"], stream.headers["Cache-Control"]) == ("no", "no-store")

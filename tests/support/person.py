@@ -25,6 +25,7 @@ class Stream:
 
     def __init__(self, source):
         self._events = source.aiter_sse()
+        self.headers = source.response.headers
         self.events = []
         self.rows = {}
         self.state = None

@@ -42,7 +42,8 @@ class Front:
             if not isinstance(error, Unauthorized) or scope.get("method") != "GET" or path.startswith("/_"):
                 await refuse(error, scope, receive, send)
                 return
-            app = RedirectResponse("/signin" if path == "/" else f"/signin?next={quote(path)}", 303)
+            wanted = f"{path}?{scope['query_string'].decode('latin-1')}".removesuffix("?")
+            app = RedirectResponse("/signin" if wanted == "/" else f"/signin?next={quote(wanted)}", 303)
         await app(scope, receive, send)
 
     def _check_site(self, headers: Headers) -> None:
