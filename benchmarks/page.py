@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from playwright.async_api import Browser, BrowserContext, Page, async_playwright
 
@@ -60,11 +61,11 @@ class Bench:
     repeats: int
 
     @asynccontextmanager
-    async def signed_in(self) -> AsyncIterator[BrowserContext]:
+    async def signed_in(self, **options: Any) -> AsyncIterator[BrowserContext]:
         """A browser profile with an empty cache."""
         permissions = ["clipboard-read", "clipboard-write"]
         async with await self.browser.new_context(
-            base_url=self.server.url, permissions=permissions
+            base_url=self.server.url, permissions=permissions, **options
         ) as context:
             context.set_default_timeout(120_000)
             await context.add_init_script(STOPWATCH)
@@ -203,7 +204,8 @@ async def many_tabs(bench: Bench, count: int) -> None:
     words = ["word "] * (5 * PIECES_A_SECOND)
     script = bench.model.script(["Start ", gate, Pace(1 / PIECES_A_SECOND), *words, END])
     conversation = await bench.user.start(script.key)
-    async with bench.signed_in() as context:
+    # A headless browser paints every tab, where a person's paints one: keep them small, with still spinners.
+    async with bench.signed_in(reduced_motion="reduce", viewport={"width": 810, "height": 400}) as context:
         tabs = [await ready(context, conversation)]
         # Tabs that a page opens share its process, as a person's do once there are many.
         while len(tabs) < count:
