@@ -1,4 +1,4 @@
-"""The chat page in real Chromium: `python -m benchmarks.page [--quick]`.
+"""The chat page in real Chromium: `python -m benchmarks.page [--quick] [--tabs N]`.
 
 Times are taken inside the page, and end with the first frame that shows the text.
 """
@@ -241,7 +241,7 @@ async def sidebar_and_search(bench: Bench, count: int) -> None:
         report_ms("Last key of a search to its hits, with the pause for typing", *searches)
 
 
-async def main(quick: bool) -> None:
+async def main(quick: bool, tabs: int) -> None:
     ensure_built()
     with ModelServer() as model, inlay_server(model.toml(), pages=True) as server:
         report("Start-up CPU with pages", f"{cpu_s(server.process.pid):.2f} s")
@@ -258,10 +258,11 @@ async def main(quick: bool) -> None:
             await paste(bench)
             await huge_tool_result(bench)
             await sidebar_and_search(bench, 200 if quick else 2000)
-            await many_tabs(bench, 5 if quick else 50)
+            await many_tabs(bench, tabs)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="smaller sizes, each measured once")
-    asyncio.run(main(parser.parse_args().quick))
+    parser.add_argument("--tabs", type=int, default=10, help="how many watch one turn")
+    asyncio.run(main(**vars(parser.parse_args())))
