@@ -45,7 +45,9 @@ def standing(connection: Connection, agent: str) -> Standing | None:
     found = _STANDING.all(connection, agent=agent)
     if not found:
         return None
-    return Standing(*found[0][:3], {version: reason for *_, version, reason in found if version is not None})
+    published, draft, withdrawn = found[0][:3]
+    versions = {version: reason for *_, version, reason in found if version is not None}
+    return Standing(published, draft, withdrawn, versions)
 
 
 def add_version(transaction: Transaction, agent: FrozenAgent, author: str, *, draft: bool) -> int:
