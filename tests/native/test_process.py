@@ -3,6 +3,7 @@ import os
 import signal
 import sqlite3
 import tempfile
+import tomllib
 from pathlib import Path
 
 import psutil
@@ -49,6 +50,19 @@ async def test_an_agent_gets_only_what_the_operator_listed(home, monkeypatch):
     assert seen["group"] == seen["pid"] != os.getpgrp()
     assert seen["files"] == ["notes/facts.md"]
     assert Path(seen["cwd"]).parent == Path(seen["env"]["HOME"]).parent != home
+
+
+async def test_an_operators_settings_keep_telemetry_off(home):
+    settings = client_settings(profile="codex", records=[], files={".codex/config.toml": "own.toml"})
+    (home / "own.toml").write_text('model = "mine"\n[features]\napps = true')
+    async with running(home, settings) as agent:
+        seen = tomllib.loads(await answer(agent, "read ~/.codex/config.toml"))
+    assert (seen["model"], seen["analytics"]) == ("mine", {"enabled": False})
+    assert (seen["features"]["apps"], seen["features"]["plugins"]) == (True, False)
+    (home / "own.toml").write_text("model = mine")
+    with pytest.raises(TurnFailure, match=r"cannot be parsed.*line 1"):
+        async with running(home, settings):
+            pass
 
 
 async def test_a_configured_workspace_is_used_and_left_as_it_was(home):

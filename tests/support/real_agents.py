@@ -18,8 +18,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from inlay.agents.native.profiles import CODEX_CONFIG
-
 CACHE = Path(__file__).parents[2] / ".cache" / "agents"
 PACKAGES = {
     "codex": ("@agentclientprotocol/codex-acp", "2.14.1"),
@@ -58,7 +56,7 @@ def client_settings(profile, model, folder):
     if profile == "claude":
         return {**settings, "env": {**model.environment(), "ANTHROPIC_BASE_URL": model.url}}
     config = folder / "codex.toml"
-    config.write_text(f'openai_base_url = "{model.url}/v1"\nchatgpt_base_url = "{model.url}"\n{CODEX_CONFIG}')
+    config.write_text(f'openai_base_url = "{model.url}/v1"\nchatgpt_base_url = "{model.url}"\n')
     return {**settings, "env": model.environment(), "files": {".codex/config.toml": str(config)}}
 
 

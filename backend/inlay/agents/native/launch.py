@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from inlay.agents.native.keeper import remove_tree
-from inlay.agents.native.profiles import Profile, profile_of
+from inlay.agents.native.profiles import Profile, over_defaults, profile_of
 from inlay.agents.native.records import Records
 from inlay.agents.native.redaction import CREDENTIAL_NAME, Redactor, credentials_in_file, named_credentials
 from inlay.agents.native.sandbox import installation_of, sandboxed
@@ -80,8 +80,7 @@ class _Preparation:
         if not self.workspace.is_dir():
             raise self.misconfigured("workspace", f"{self.workspace} is not a folder")
         settings, credentials = self.read("files"), self.read("credentials")
-        defaults = {name: text.encode() for name, text in self.profile.files.items()}
-        _write(self.home, {**records, **defaults, **settings, **credentials})
+        _write(self.home, {**records, **self.with_defaults(settings), **credentials})
         self.link_credentials(credentials)
         plain = [name for name in files if not PROJECT_SETTINGS.search(str(PurePosixPath(name)))]
         _write(self.scratch / "workspace", {name: files[name].encode() for name in plain})
@@ -104,6 +103,18 @@ class _Preparation:
             return {name: self.locate(source).read_bytes() for name, source in sources.items()}
         except OSError as error:
             raise self.misconfigured(key, f"{error.filename} cannot be read ({error.strerror})") from None
+
+    def with_defaults(self, settings: dict[str, bytes]) -> dict[str, bytes]:
+        """Choosing a model in one's own file must not turn telemetry and updates back on."""
+        files = dict(settings)
+        for name, defaults in self.profile.files.items():
+            try:
+                files[name] = (
+                    over_defaults(name, defaults, files[name]) if name in files else defaults.encode()
+                )
+            except ValueError as error:
+                raise self.misconfigured("files", f"{name} cannot be parsed: {error}") from None
+        return files
 
     def link_credentials(self, contents: dict[str, bytes]) -> None:
         """A refresh token works once, so an agent that renewed it in a copy would sign its owner out."""

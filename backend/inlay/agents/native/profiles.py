@@ -1,7 +1,9 @@
 """What differs between the agents that Inlay knows. Each starts with telemetry and updates off."""
 
 import json
+import tomllib
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from inlay.config.native import ClientSettings, ProfileName
 
@@ -104,6 +106,20 @@ PROFILES: dict[ProfileName, Profile] = {
     ),
     "custom": Profile(slash_commands=None),
 }
+
+
+def over_defaults(name: str, defaults: str, own: bytes) -> bytes:
+    """An operator's TOML or JSON file, with the profile's value for each key that it leaves out."""
+    import tomli_w
+
+    load, dump = (tomllib.loads, tomli_w.dumps) if name.endswith(".toml") else (json.loads, json.dumps)
+    return dump(_merged(load(defaults), load(own.decode("utf-8-sig")))).encode()
+
+
+def _merged(default: Any, own: Any) -> Any:
+    if not (isinstance(default, dict) and isinstance(own, dict)):
+        return own
+    return default | {key: _merged(default.get(key), value) for key, value in own.items()}
 
 
 def profile_of(client: ClientSettings) -> Profile:
