@@ -30,6 +30,7 @@ _SPEND_REPLY_BYTES = (
     .where(flows.c.id == bindparam("flow"), flows.c.reply_bytes >= bindparam("size"))
     .values(reply_bytes=flows.c.reply_bytes - bindparam("size"))
 )
+DELETED = SettlementError(code="deleted", detail="The conversation was deleted.")
 NOT_CLEANLY_CLOSED = NotRetained(
     reason="not-cleanly-closed",
     detail="The agent did not close cleanly, so its session was not kept. Start a new one with a summary.",
@@ -148,6 +149,17 @@ def settle(log: ConversationLog, receipt: Receipt | None) -> None:
     if invocation.owns_flow:
         finish_flow(log.connection, invocation.flow_id)
     log.head.invocation_id, log.head.closing = None, False
+
+
+def erase_cause(log: ConversationLog) -> None:
+    """A settlement outlives its deleted conversation, and its error can quote a message."""
+    this = invocations.c.conversation == log.head.key
+    settlement = log.connection.scalar(select(invocations.c.settlement).where(this))
+    if settlement and settlement["error"]:
+        error = {**settlement["error"], "detail": DELETED.detail}
+        log.connection.execute(
+            update(invocations).where(this).values(error=error, settlement={**settlement, "error": error})
+        )
 
 
 def finish_flow(connection: Connection, flow_id: str) -> None:

@@ -244,7 +244,8 @@ def end_invocation(
 def abandon(log: ConversationLog) -> None:
     """End the turn and the invocation at once, for a conversation that is being deleted."""
     _fence(log)
-    end_invocation(log, error=SettlementError(code="deleted", detail="The conversation was deleted."))
+    end_invocation(log, error=invocations.DELETED)
+    invocations.erase_cause(log)
 
 
 def _settle_invocation_if_idle(log: ConversationLog, receipt: Receipt | None = None) -> None:
