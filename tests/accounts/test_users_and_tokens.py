@@ -2,7 +2,8 @@ import asyncio
 import stat
 
 from tests.accounts.browsing import PASSWORD, alert
-from tests.support.person import Person, refusal
+from tests.operator.turns import hold
+from tests.support.person import Person, of_kind, refusal
 
 
 async def test_disabling_a_user_ends_their_streams_and_every_way_in(
@@ -24,6 +25,21 @@ async def test_disabling_a_user_ends_their_streams_and_every_way_in(
     await operator.ok("PATCH", user, {"disabled": False})
     assert (await member.snapshot(conversation))["rows"]
     assert (browser.name, new_browser().get(link).status_code) == (None, 401)
+
+
+async def test_disabling_a_user_stops_their_turns_and_invocations_and_no_others(model, member, operator):
+    (running, _), (spared, gate) = await hold(model, member), await hold(model, operator)
+    wanted = {"agent": "assistant", "instructions": "Hello", "conversation": True}
+    idle = f"/api/invocations/{(await member.ok('POST', '/api/invocations', wanted))['id']}"
+    await member.ok("GET", f"{idle}/turns/0?wait=60")
+
+    for disabled in (True, False):
+        await operator.ok("PATCH", f"/api/operator/users/{member.name.upper()}", {"disabled": disabled})
+
+    assert of_kind(await member.at_rest(running), "turn")[-1]["data"]["stopped_by"] == operator.name
+    assert (await member.ok("GET", f"{idle}/settlement?wait=30"))["turns"] == 1
+    gate.release()
+    assert (await operator.at_rest(spared))["conversation"]["status"] == "paused"
 
 
 async def test_an_operator_who_becomes_a_member_stops_seeing_a_transcript(server, member, operator):

@@ -259,3 +259,31 @@ async def test_with_ask_each_request_is_an_approval_while_the_turn_runs_and_stop
     results = [row["data"]["status"] for row in snapshot["rows"] if row["kind"] == "tool_result"]
     assert (results, snapshot["pending_tools"]) == (["ok", "denied", "cancelled"], [])
     assert texts(snapshot["rows"], "assistant") == ["allowed", "denied"]
+
+
+async def test_the_consoles_lists_quote_neither_a_call_nor_an_error(host, caller):
+    agent = publish(host, permissions="ask")
+    call = await invoke(caller, agent, "ask private\nfail private")
+    [asked] = (await state_when(caller, call.conversation, lambda state: state["pending_tools"]))[
+        "pending_tools"
+    ]
+
+    async def listed(what):
+        items = (await caller.ok("GET", f"/api/operator/{what}"))["items"]
+        [line] = [each for each in items if each["agent"] == agent]
+        return json.dumps(line)
+
+    assert "private" not in await listed("turns") + await listed("waiting")
+    await caller.do(call.conversation, "tool-results", {"call_id": asked["call_id"], "approved": True})
+    assert "private" in (await call.reply())["detail"] and "private" not in await listed("failures")
+
+
+async def test_deleting_a_conversation_erases_what_its_settlement_quotes(host, caller, coder):
+    call = await invoke(caller, coder, "fail quoted-in-a-settlement")
+    assert "quoted-in-a-settlement" in (await call.settlement())["error"]["detail"]
+    await caller.ok("DELETE", f"/api/conversations/{call.conversation}")
+    assert (await call.settlement())["error"] == {
+        "code": "agent_error",
+        "detail": "The conversation was deleted.",
+    }
+    assert not any(b"quoted-in-a-settlement" in file.read_bytes() for file in host.home.glob("inlay.db*"))

@@ -144,7 +144,9 @@ async def test_a_parked_conversation_waits_without_being_live(server, model, mem
     assert await waiting() == []
 
 
-async def test_a_failure_shows_its_cause_until_its_conversation_is_deleted(model, member, operator):
+async def test_a_failure_shows_its_cause_without_quotes_until_its_conversation_is_deleted(
+    model, member, operator
+):
     conversation = await member.start(model.script(HttpError(400, "The prompt is malformed.")).key)
     end = of_kind(await member.at_rest(conversation), "turn")[-1]["data"]
 
@@ -156,7 +158,9 @@ async def test_a_failure_shows_its_cause_until_its_conversation_is_deleted(model
             if each["user"] == member.name
         ]
 
-    assert await failures() == [(conversation, end["code"], end["detail"])]
+    [(listed, code, cause)] = await failures()
+    assert (listed, code) == (conversation, end["code"]) and "refused the request" in cause
+    assert "malformed" in end["detail"] and "malformed" not in cause
     assert (await live(operator))["failed_last_hour"] >= 1
     await member.ok("DELETE", f"/api/conversations/{conversation}")
     assert await failures() == [(None, end["code"], None)]

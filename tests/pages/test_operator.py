@@ -154,7 +154,7 @@ async def test_what_waits_and_what_failed_is_listed_and_charted(visit, site, use
     parked = await user.start(model.script([Call("pantry"), Usage(1200, 34)]).key, agent)
     await user.start(model.script(HttpError(400, MARKUP)).key, agent)
 
-    await expect(lines(page, "Failures", user.name)).to_contain_text(MARKUP)
+    await expect(lines(page, "Failures", user.name)).to_contain_text("refused the request")
     await expect(lines(page, "Waiting", user.name)).to_contain_text("pantry")
     await link(lines(page, "Waiting", user.name), "Open").click()
     await expect(page.get_by_role("group", name="Waiting: pantry")).to_be_visible()

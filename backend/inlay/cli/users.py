@@ -81,7 +81,7 @@ def list_users() -> None:
 
 @user.command()
 def disable(name: str) -> None:
-    """Sign a user out everywhere and suspend their tokens. Their conversations stay."""
+    """Sign a user out everywhere, stop their turns and suspend their tokens. Their conversations stay."""
     from inlay.service import accounts
 
     as_operator(lambda resources, caller: accounts.change_user(resources, caller, name, disabled=True))

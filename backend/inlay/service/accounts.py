@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, sel
 from inlay.core.accounts import MAX_LABEL, MAX_TOKEN_DAYS, Account, AccountList, NewToken, TokenList
 from inlay.core.errors import Conflict, Forbidden, Invalid, NotFound
 from inlay.runtime.resources import Resources
-from inlay.service import access
+from inlay.service import access, flows, live
 from inlay.service.access import Caller, record_act
 from inlay.store import bus
 from inlay.store.log import Transaction
@@ -140,7 +140,12 @@ async def change_user(
             )
         return _account(existing_user(connection, name))
 
-    return await resources.store.write(change)
+    account = await resources.store.write(change)
+    if disabled:
+        # Nothing may go on acting in their name, and they can no longer stop it themselves.
+        await live.stop_all(resources, caller, live.View(user=account.name))
+        await flows.end_all_of(resources, account.name)
+    return account
 
 
 async def create_link(resources: Resources, caller: Caller, name: str, base_url: str) -> str:

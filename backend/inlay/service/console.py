@@ -18,6 +18,15 @@ from inlay.store.log import Transaction
 from inlay.store.reading import Window
 
 Page = TypeVar("Page", bound=BaseModel)
+_IN_OUR_OWN_WORDS = {
+    *("model_auth", "model_cut_off", "model_error", "model_not_found", "model_rate_limited"),
+    *("model_timeout", "model_unreachable", "unknown_model", "tools_unsupported"),
+    *("context_overflow", "context_too_small", "deadline", "step_limit", "limit_reached", "not_granted"),
+    *("crashed", "worker_lost", "shutting_down", "internal_error", "storage_unavailable"),
+    *("unknown_client", "client_misconfigured", "sandbox_unavailable"),
+    *("agent_not_found", "agent_timeout", "agent_crashed", "interrupt_timeout", "output_too_large"),
+}
+"""Failures whose detail quotes nobody before any `It said:`. A quote can repeat a user's text."""
 
 
 async def _page(
@@ -39,15 +48,25 @@ async def waiting(resources: Resources, caller: Caller, limit: int) -> WaitingLi
         for record in overview.with_open_calls(connection, limit + 1):
             if calls := [call for call in map(OpenCall.model_validate, record.calls) if call.waiting]:
                 needs = "approval" if any(call.state == "approval" for call in calls) else "output"
-                found.append({**record._asdict(), "needs": needs, "tools": [call.name for call in calls]})
+                # A native call is named by its command or file, which is part of the transcript.
+                tools = [call.name for call in calls if call.by != "native"]
+                found.append({**record._asdict(), "needs": needs, "tools": tools})
         return sorted(found, key=lambda each: each["since"], reverse=True)
 
     return await _page(resources, caller, WaitingList, limit, find)
 
 
+def _unquoted(code: str | None, detail: str) -> str:
+    """As much of a failure's cause as can be listed without an entry in the audit trail."""
+    if code not in _IN_OUR_OWN_WORDS:
+        return "The transcript has the cause."
+    ours, quoting, _ = detail.partition(" It said:")
+    return f"{ours} The transcript has what it said." if quoting else ours
+
+
 async def failures(resources: Resources, caller: Caller, limit: int) -> FailureList:
     def describe(record: Any) -> dict[str, Any]:
-        known = {"detail": (record.data or {}).get("detail")}
+        known = {"detail": _unquoted(record.code, (record.data or {}).get("detail", ""))}
         deleted = {"conversation_id": None, "detail": None}
         return {
             **record._asdict(),

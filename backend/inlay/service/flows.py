@@ -11,7 +11,7 @@ from inlay.runtime.resources import Resources
 from inlay.service.access import Caller
 from inlay.store import bus
 from inlay.store.log import Transaction
-from inlay.store.tables import flows
+from inlay.store.tables import flows, users
 
 DEFAULT_DEADLINE_S = 600
 CLEAN_UP_S = 60
@@ -78,6 +78,19 @@ def spend(
 
 async def open_flow(resources: Resources, caller: Caller, deadline_s: float | None) -> Flow:
     return await resources.store.write(lambda transaction: create(resources, transaction, caller, deadline_s))
+
+
+async def end_all_of(resources: Resources, user: str) -> None:
+    """Mark the user's open flows for housekeeping to wind down."""
+    theirs = flows.c.user_id == select(users.c.id).where(users.c.name == user).scalar_subquery()
+
+    def shut(transaction: Transaction) -> None:
+        transaction.serialize()
+        transaction.connection.execute(
+            update(flows).where(flows.c.state == "open", theirs).values(state="settling")
+        )
+
+    await resources.store.write(shut)
 
 
 async def settle(resources: Resources, caller: Caller, flow_id: str) -> Flow:

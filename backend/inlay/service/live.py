@@ -1,4 +1,4 @@
-"""Everyone's live turns: watching them, and stopping all of an agent's."""
+"""Everyone's live turns: watching them, and stopping all of an agent's or a user's."""
 
 import asyncio
 import time
@@ -38,6 +38,8 @@ def read_live(connection: Connection, stalled_after_s: float = STALLED_AFTER_S) 
         conversation_id, user, agent, version, turn, node, activity, worker, stopping, calls = record[:10]
         started_at, running_since, row_at, text_at, characters, tokens, turns_left = record[10:]
         quiet_s = max(0, now - max(running_since, row_at or 0, text_at or 0))
+        if calls and any(call["by"] == "native" for call in calls):
+            activity = None  # A native call is named by its command or file, which is part of the transcript.
         state: LiveState
         if stopping:
             state = "stopping"
@@ -108,7 +110,7 @@ async def list_turns(resources: Resources, caller: Caller, view: View) -> LiveTu
     return await resources.store.read(read)
 
 
-async def stop_agent(resources: Resources, caller: Caller, agent: str) -> Stopped:
+async def stop_all(resources: Resources, caller: Caller, view: View) -> Stopped:
     """Stop the turns that are running now. One that begins meanwhile is left alone."""
 
     async def stop(conversation_id: str, turn: int) -> bool:
@@ -118,6 +120,6 @@ async def stop_agent(resources: Resources, caller: Caller, agent: str) -> Stoppe
             return False
         return True
 
-    live = (await list_turns(resources, caller, View(agent=agent))).items
+    live = (await list_turns(resources, caller, view)).items
     stops = [stop(each.conversation_id, each.turn) for each in live if each.state != "stopping"]
     return Stopped(stopped=sum(await asyncio.gather(*stops)))

@@ -53,7 +53,7 @@ async def stop_anyones_turn(called: Called, conversation_id: str, body: Cancel |
 
 @router.post("/agents/{agent_id}/cancel", status_code=202)
 async def stop_turns_of_agent(called: Called, agent_id: Identifier) -> Stopped:
-    return await live.stop_agent(called.resources, called.caller, agent_id)
+    return await live.stop_all(called.resources, called.caller, live.View(agent=agent_id))
 
 
 @router.get(ONE, response_model=Snapshot)
