@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ from inlay.agents.native import driver
 from inlay.agents.native.records import Records, Unretainable, collect, require_answer
 from inlay.agents.native.redaction import Redactor
 from inlay.core.errors import TurnFailure
+from inlay.runtime.native_session import Session
 from tests.native.calling import eventually, is_running
 from tests.native.driving import answer, running
 from tests.support.acp_agent import client_settings, sandbox_settings
@@ -139,6 +141,18 @@ async def test_only_the_conversations_records_are_kept_and_only_after_a_natural_
         await answer(agent, "on-exit linger")
         with pytest.raises(Unretainable, match="had to be killed"):
             await agent.close_with_records(MIB)
+
+
+async def test_a_job_that_is_cancelled_while_it_ends_still_kills_its_agent(home):
+    async with running(home, client_settings()) as agent:
+        pid = json.loads(await answer(agent, "inspect"))["pid"]
+        session = Session.__new__(Session)
+        session.agent, session.starting, session._killing = agent, asyncio.create_task(asyncio.sleep(0)), None
+        await session.starting
+        job = asyncio.create_task(session.kill())
+        await asyncio.sleep(0)
+        job.cancel()
+        await eventually(lambda: not is_running(pid))
 
 
 async def test_without_bubblewrap_a_sandboxed_client_does_not_start(home, monkeypatch):

@@ -39,6 +39,7 @@ class Session:
         self._profile = client_named(self._config, client).profile
         self._chat = chat
         self._prompted = False
+        self._killing: asyncio.Task[None] | None = None
         self._why_new: str | None = SESSION_STATES.get(job.head.session or "")
         self.starting = asyncio.create_task(self._start(files, may_restore))
 
@@ -144,6 +145,11 @@ class Session:
             await self.agent.wait_for_failure()
 
     async def kill(self) -> None:
+        """Safe to call again, or to cancel, as a delete does to a job that is already ending."""
+        self._killing = self._killing or asyncio.create_task(self._kill())
+        await asyncio.shield(self._killing)
+
+    async def _kill(self) -> None:
         self.starting.cancel()
         await asyncio.gather(self.starting, return_exceptions=True)
         if self.agent:
