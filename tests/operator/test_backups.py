@@ -2,6 +2,8 @@ import asyncio
 import stat
 from zipfile import ZipFile
 
+from inlay.config.settings import Config
+from inlay.service import backups
 from tests.operator.turns import hold
 from tests.support.person import Person, of_kind, texts
 from tests.support.server import Server
@@ -46,6 +48,19 @@ async def test_a_backup_taken_under_load_restores_whole(start_server, model, tmp
             answered = [row for row in rows if row["state"] == "done"]
             assert texts(answered, "assistant") == [f"echo: {turn}" for turn in turns]
         assert {each["id"] for each in (await restored.history(q="echo"))["items"]} == set(chats)
+
+
+def test_a_trial_restore_never_leaves_settings_that_name_the_live_database(tmp_path, monkeypatch):
+    live, file = (
+        Server(tmp_path / "live", f'database_url = "sqlite:///{tmp_path}/live.db"'),
+        tmp_path / "a.zip",
+    )
+    live.cli("user", "add", "member")
+    backups.back_up(Config(live.home), file)
+    monkeypatch.setenv("INLAY_DATABASE_URL", f"sqlite:///{tmp_path}/trial.db")
+    backups.restore(Config(tmp_path / "trial"), file)
+    monkeypatch.delenv("INLAY_DATABASE_URL")
+    assert (tmp_path / "trial.db").exists() and Config(tmp_path / "trial").settings.database_url is None
 
 
 def test_a_bad_file_is_neither_restored_nor_overwritten(server, tmp_path):

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -136,7 +137,12 @@ def _unpack(file: Path, folder: Path, dumps: Dumps) -> Manifest:
 def _keep_own_database(config: Config, unpacked: Path) -> list[str]:
     """Settings that name another database would point a trial restore at the live one."""
     theirs = unpacked / config.file.name
-    if not theirs.exists() or Config(unpacked).settings.database_url == config.settings.database_url:
+    if not theirs.exists():
+        return []
+    ours = config.settings.database_url
+    # INLAY_DATABASE_URL hides what the file names, but only for as long as it is set.
+    written = tomllib.loads(theirs.read_text("utf-8-sig")).get("database_url", ours)
+    if written == Config(unpacked).settings.database_url == ours:
         return []
     aside = theirs.rename(theirs.with_name("inlay.restored.toml"))
     return [f"The backup's settings name another database, so they are in {aside.name}. Copy what you need."]
