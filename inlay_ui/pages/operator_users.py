@@ -73,7 +73,7 @@ def user_dialogs() -> rx.Component:
             "disable-user",
             "Disable this user?",
             rx.el.strong(disabled.name),
-            " is signed out everywhere, and their API tokens stop working. Their conversations stay.",
+            " is signed out everywhere, and their turns and API tokens stop. Their conversations stay.",
             label="Disable user",
             act=Users.change(disabled.name, {"disabled": True}),
         ),

@@ -78,6 +78,12 @@ def test_a_listed_group_signs_in_from_any_domain(new_browser, approve):
     assert browser.name == "other@example.net"
 
 
+def test_a_name_at_the_provider_that_is_not_valid_here_is_adapted(new_browser, approve):
+    browser = new_browser()
+    browser.get(approve(browser, preferred_username="idp|two words", groups=["contractors"]))
+    assert browser.name == "idp-two-words"
+
+
 @pytest.mark.parametrize(
     "claims",
     [

@@ -21,6 +21,11 @@ _USER_NAME = re.compile(r"\w[\w.@+'-]{0,127}")
 _ACTIVE_OPERATORS = select(users.c.name).where(users.c.operator, ~users.c.disabled).order_by(users.c.id)
 
 
+def name_like(foreign: str) -> str:
+    """A valid user name for one from elsewhere, such as `Jo Doe` or `auth0|1234`."""
+    return "-".join(_USER_NAME.findall(foreign))[:128]
+
+
 def find_user(connection: Connection, name: str) -> Row[Any] | None:
     """Capitals do not count, as in the email addresses that many names are."""
     if not _USER_NAME.fullmatch(name):

@@ -131,7 +131,7 @@ def _user_for(transaction: Transaction, settings: OidcSettings, claims: Mapping[
     if known := connection.execute(select(users).where(users.c.oidc_subject == subject)).first():
         return known
     email = _verified_email(claims)
-    name = email.lower() if email else claims.get("preferred_username") or claims["sub"]
+    name = email.lower() if email else accounts.name_like(claims.get("preferred_username") or claims["sub"])
     user = accounts.find_user(connection, name)
     if user is None:
         user = accounts.insert_user(transaction, name, operator=False)
