@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import pytest
 
+from inlay.agents.graph.history import LEFT_OUT
 from tests.support.agents import ending, llm, publish, said, status, user_turn
 from tests.support.model_server import Call
 from tests.support.person import of_kind
@@ -36,11 +37,16 @@ async def test_a_long_history_is_cut_seldom_so_that_the_prefix_stays_stable(memb
     assert notices(snapshot) == ["history_trimmed"] * cuts
 
 
-async def test_a_long_tool_loop_keeps_the_question_and_each_call_with_its_result(server, member, model):
+async def test_a_long_tool_loop_keeps_the_question_the_prompt_and_each_call_with_its_result(
+    server, member, model
+):
     script = model.script(*[[Call("ask"), Call("ask")]] * 8, "Done.", in_system=True)
-    agent = publish(
-        server, {"a": llm(script, tools=["ask"], next="w"), "w": user_turn("a")}, client_tools={"ask": {}}
-    )
+    nodes = {
+        "a": llm(script, prompt="the task", tools=["ask"], next="w"),
+        "w": user_turn("b"),
+        "b": llm(script),
+    }
+    agent = publish(server, nodes, client_tools={"ask": {}})
     conversation = await member.start("the question", agent)
     while pending := (await member.at_rest(conversation))["pending_tools"]:
         for call in pending:
@@ -48,8 +54,12 @@ async def test_a_long_tool_loop_keeps_the_question_and_each_call_with_its_result
     snapshot = await member.snapshot(conversation)
     assert (status(snapshot), "history_trimmed" in notices(snapshot)) == ("paused", True)
     for request in script.requests[1:]:
-        assert (said(request)[0], said(request)[-1]) == (("user", "the question"), ("tool", "r" * 500))
+        assert said(request)[:2] == [("user", "the question"), ("user", "the task")]
+        assert said(request)[-1] == ("tool", "r" * 500)
         assert sum(len(text or "") for _, text in said(request)) < MOST_BYTES
+    await member.chat(conversation, "go on")
+    later = said(script.requests[-1])
+    assert [later[0], *later[-2:]] == [("user", LEFT_OUT), ("assistant", "Done."), ("user", "go on")]
 
 
 async def test_a_text_longer_than_the_context_is_shortened_for_the_model_only(member, model):
@@ -61,7 +71,11 @@ async def test_a_text_longer_than_the_context_is_shortened_for_the_model_only(me
     assert sent.startswith("start 界") and sent.endswith(script.key) and len(sent.encode()) < MOST_BYTES
     assert (snapshot["rows"][0]["text"], notices(snapshot)) == (text, ["text_shortened"])
     snapshot = await member.chat(conversation, f"short {script.key}")
-    assert said(script.requests[1]) == [("user", f"short {script.key}")]
+    assert said(script.requests[1]) == [
+        ("user", LEFT_OUT),
+        ("assistant", "ok"),
+        ("user", f"short {script.key}"),
+    ]
     assert notices(snapshot) == ["text_shortened", "history_trimmed"]
 
 

@@ -14,6 +14,8 @@ class Frame(BaseModel):
     node: str
     began_in: int | None = None
     """The turn in which the node last began, once it has."""
+    prompt_seq: int = 0
+    """The row that holds an llm node's prompt."""
     call_id: str | None = None
     """The call that a tool node has made."""
     start_seq: int = 0

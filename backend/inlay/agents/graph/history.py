@@ -22,6 +22,7 @@ BYTES_PER_TOKEN = 3
 """Fewer than prose takes, so that code and CJK text fit too."""
 MESSAGE_BYTES = 4 * BYTES_PER_TOKEN
 KEPT_AFTER_A_CUT = 0.7
+LEFT_OUT = "[Earlier messages are left out.]"
 _GAP = "\n[… shortened to fit the model's context …]\n"
 
 
@@ -48,26 +49,33 @@ def model_name_of(tool: str) -> str:
 
 
 def fit(
-    connection: Connection, key: int, frame: Frame, *, floor: int, last: int, pinned: int, budget: int
+    connection: Connection, key: int, frame: Frame, *, floor: int, last: int, message_seq: int, budget: int
 ) -> Fitted:
-    """`budget` is in bytes. The user's message at `pinned` is sent however much has happened since."""
+    """`budget` is in bytes. The latest message and the node's prompt are sent however much has followed."""
+    opening = _exchange(0, "user", LEFT_OUT)
+    budget -= opening.size
     read, more = _read_back(history.newest_first(connection, key, frame, floor, last), budget)
     oldest = read[0][0] if read else last + 1
     exchanges = _exchanges(read)
-    # The pinned message is not part of the run of exchanges that the floor marks, unless the run reaches it.
-    message = history.one(connection, key, pinned)
-    pin = _exchanges([message] if message else [])
-    if more or _size(exchanges) + (_size(pin) if pinned < oldest else 0) > budget:
-        kept = _newest(exchanges, pinned, int(budget * KEPT_AFTER_A_CUT) - _size(pin))
+    pinned = sorted({message_seq, frame.prompt_seq} - {0})
+    pins = _exchanges([row for seq in pinned if (row := history.one(connection, key, seq))])
+
+    def with_pins() -> list[Exchange]:
+        return [pin for pin in pins if pin.seq < oldest] + exchanges
+
+    if more or _size(with_pins()) > budget:
+        kept = _newest(exchanges, pinned, int(budget * KEPT_AFTER_A_CUT) - _size(pins))
         if kept and (more or len(kept) < len(exchanges)):
             floor = oldest = kept[0].seq
         exchanges = kept
-    if pinned < oldest:
-        exchanges = pin + exchanges
+    exchanges = with_pins()
     size = _size(exchanges)
     messages = [message for exchange in exchanges for message in exchange.messages]
     if size > budget:
         _shorten(messages, size - budget)
+    # Some providers refuse a history that the assistant begins.
+    if floor and messages and messages[0]["role"] != "user":
+        messages = opening.messages + messages
     return Fitted(messages, min(size, budget), floor, shortened=size > budget)
 
 
@@ -86,18 +94,15 @@ def _size(exchanges: list[Exchange]) -> int:
     return sum(exchange.size for exchange in exchanges)
 
 
-def _newest(exchanges: list[Exchange], pinned: int, room: int) -> list[Exchange]:
-    """The newest exchanges that fit beside the pinned message, and at least one."""
+def _newest(exchanges: list[Exchange], pinned: list[int], room: int) -> list[Exchange]:
+    """The newest exchanges that fit beside the pinned ones, and at least one."""
     kept: list[Exchange] = []
     for exchange in reversed(exchanges):
-        if exchange.seq != pinned:
+        if exchange.seq not in pinned:
             room -= exchange.size
             if room < 0 and kept:
                 break
         kept.append(exchange)
-    # Some providers refuse a history that the assistant begins.
-    while kept and kept[-1].seq < pinned and kept[-1].messages[0]["role"] != "user":
-        kept.pop()
     return kept[::-1]
 
 

@@ -111,7 +111,8 @@ async def _call_model(context: WalkContext, calls: Calls, node: LlmNode) -> tupl
     sink.answer.close({name: value for name, value in data.items() if value})
     if reply.outcome == "done" and reply.calls:
         links = {"reply_seq": sink.answer.seq or log.last_seq + 1}
-        first = {"reply_extra": reply.extra} if reply.extra and sink.answer.seq is None else {}
+        # A blank reply is left out of the history, so its first call carries what the model wants back.
+        first = {"reply_extra": reply.extra} if reply.extra and not sink.answer.text.strip() else {}
         for index, call in enumerate(reply.calls):
             _record_call(calls, call, tools, links if index else links | first)
     elif not context.frame.path or sink.answer.seq:
@@ -142,10 +143,16 @@ async def _request(
         )
     await log.flush_history()
     which = f"{frame.path}:{model.prompt_tokens}"
-    floor, last, pinned = position.floors.get(which, 0), log.last_seq, position.message_seq
+    floor, last = position.floors.get(which, 0), log.last_seq
     fitted = await context.store.read_patiently(
         lambda connection: history.fit(
-            connection, log.key, frame, floor=floor, last=last, pinned=pinned, budget=budget
+            connection,
+            log.key,
+            frame,
+            floor=floor,
+            last=last,
+            message_seq=position.message_seq,
+            budget=budget,
         )
     )
     if fitted.floor != floor:

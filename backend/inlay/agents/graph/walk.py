@@ -69,9 +69,11 @@ class Walk:
         # On a second run the prompt is in the history already.
         text = context.fill(compile_text(prompt), "prompt") if prompt and frame.began_in is None else ""
         frame.began_in = context.log.turn
-        context.log.append(
+        seq = context.log.append(
             "node", text, path=frame.path, data={"node": frame.node, "type": context.node.type, **data}
         )
+        if text:
+            frame.prompt_seq = seq
         context.log.set(node=context.node_path)
         context.checkpoint()
 
@@ -84,7 +86,7 @@ class Walk:
             position.frames = []
         else:
             frame = context.frame
-            frame.node, frame.began_in, frame.call_id = following, None, None
+            frame.node, frame.began_in, frame.prompt_seq, frame.call_id = following, None, 0, None
         context.checkpoint()
 
     async def _llm(self, node: LlmNode) -> bool:
