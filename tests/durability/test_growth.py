@@ -1,0 +1,67 @@
+"""What a turn stores and reads must not depend on how much came before it."""
+
+import sqlite3
+from contextlib import closing
+
+from inlay.agents.graph import history
+from inlay.config.settings import Config
+from inlay.core.position import Frame
+from inlay.store.database import sqlite_of
+from inlay.store.store import open_store
+from tests.support.agents import llm, publish, user_turn
+from tests.support.logs import claimed_turn
+from tests.support.model_server import Call, Pace
+
+WORDS = "some words " * 100
+
+
+async def test_later_turns_take_no_more_room_than_the_first(start_server, model):
+    server = start_server()
+    member = server.person()
+    script = model.script(
+        lambda request: (
+            [Pace(0.01), *[WORDS] * 8] if request.messages[-1]["role"] == "tool" else Call("whoami")
+        ),
+        in_system=True,
+    )
+    nodes = {"wait": user_turn("say"), "say": llm(script, tools=["whoami"], output="last", next="wait")}
+    conversation = await member.start("hi", publish(server, nodes))
+    await member.at_rest(conversation)
+
+    def stored_bytes():
+        with closing(sqlite3.connect(server.home / "inlay.db")) as database:
+            used = "SELECT (page_count - freelist_count) * page_size"
+            query = f"{used} FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            return database.execute(query).fetchone()[0]
+
+    growth = []
+    for _ in range(3):
+        before = stored_bytes()
+        for _ in range(6):
+            await member.chat(conversation, WORDS)
+        growth.append(stored_bytes() - before)
+    said = 6 * 9 * len(WORDS)
+    assert all(said < each < 4 * said for each in growth), growth
+
+
+async def test_fitting_the_history_takes_no_more_work_in_a_longer_conversation(tmp_path):
+    async def steps_to_fit(store, length):
+        key = (await claimed_turn(store)).key
+
+        def lengthen(log):
+            return [log.append(("assistant", "user")[index % 2], "words") for index in range(length)][-1]
+
+        last = await store.change(key, lengthen)
+        steps = []
+        with store.database.snapshot() as connection:
+            sqlite_of(connection).set_progress_handler(lambda: steps.append(1), 100)
+            fitted = history.fit(
+                connection, key, Frame(path="", node=""), floor=0, last=last, message_seq=last, budget=1000
+            )
+            sqlite_of(connection).set_progress_handler(None, 0)
+        assert fitted.floor > last - 100
+        return len(steps)
+
+    async with open_store(Config(tmp_path)) as store:
+        short, long = await steps_to_fit(store, 500), await steps_to_fit(store, 5000)
+    assert 0 < long < 1.5 * short
