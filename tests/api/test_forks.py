@@ -1,5 +1,5 @@
 from tests.support.agents import Tally, llm, publish, said, tool, user_turn
-from tests.support.model_server import Call, Gate
+from tests.support.model_server import Call, Gate, HttpError
 from tests.support.person import of_kind, refusal, texts
 
 
@@ -36,6 +36,14 @@ async def test_an_edit_goes_on_from_that_turns_place_and_outlives_its_origin(ser
     ]
 
 
+async def test_an_edit_of_the_first_message_gives_the_title_unless_one_was_chosen(member):
+    conversation = await member.start("a typo")
+    await member.at_rest(conversation)
+    assert (await forked(member, conversation, seq=1, text="mended"))["conversation"]["title"] == "mended"
+    await member.ok("PATCH", f"/api/conversations/{conversation}", {"title": "Chosen"})
+    assert (await forked(member, conversation, seq=1, text="mended"))["conversation"]["title"] == "Chosen"
+
+
 async def test_regenerating_asks_the_model_again_but_runs_no_settled_tool(server, member, model, tmp_path):
     before, called = Tally(tmp_path), Tally(tmp_path)
     script = model.script([Call("act", called.arguments)], "First.", "Second.", in_system=True)
@@ -67,6 +75,26 @@ async def test_a_reply_that_led_to_an_effect_is_not_regenerated(server, member, 
     )
     assert refusal(await member.post(conversation, "fork", {"seq": 99})) == (422, "invalid_input")
     assert len((await member.history())["items"]) == 1
+
+
+async def test_an_effect_is_not_repeated_by_regenerating_across_a_retry(server, member, model, tmp_path):
+    before, after = Tally(tmp_path), Tally(tmp_path)
+    failing = model.script(HttpError(400), in_system=True)
+    agent = publish(server, {"act": tool(before, next="say"), "say": llm(failing)})
+    conversation = await member.start("go", agent)
+    await member.at_rest(conversation)
+    await member.do(conversation, "retry")
+    last = (await member.at_rest(conversation))["rows"][-1]
+    assert refusal(await member.post(conversation, "fork", {"seq": last["seq"]})) == (422, "cannot_fork")
+
+    flaky = model.script(HttpError(400), "Fine.", in_system=True)
+    agent = publish(server, {"say": llm(next="check"), "check": llm(flaky, next="act"), "act": tool(after)})
+    conversation = await member.start("go", agent)
+    [reply] = of_kind(await member.at_rest(conversation), "assistant")
+    await member.do(conversation, "retry")
+    await member.at_rest(conversation)
+    assert refusal(await member.post(conversation, "fork", {"seq": reply["seq"]})) == (422, "cannot_fork")
+    assert (before.runs, after.runs) == (1, 1)
 
 
 async def test_a_running_conversation_can_be_forked_and_runs_on(member, model):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -11,6 +12,7 @@ from inlay.core.errors import InlayError, Invalid
 from inlay.core.position import Frame, Position
 from inlay.core.requests import Fork
 from inlay.core.rows import Row, child_path
+from inlay.core.text import title_from
 from inlay.runtime.resources import Resources
 from inlay.service import admission
 from inlay.service.access import Caller
@@ -40,7 +42,8 @@ class _Cut:
     last_seq: int
     turn: int
     position: Position
-    files: dict[str, str] | None = None
+    replaced: Row | None = None
+    """The message that an edit takes the place of."""
 
 
 async def fork(
@@ -90,10 +93,12 @@ async def fork(
         offer_of(resources, caller, log)
         admission.check_capacity(resources, log.transaction, caller)
         log.head.visibility, log.head.turn, log.head.position = "shown", cut.turn - 1, cut.position.stored()
-        if wanted.text is None:
+        if wanted.text is None or cut.replaced is None:
             lifecycle.begin(log, "send", request)
         else:
-            lifecycle.send(log, wanted.text, files=cut.files, request=request)
+            if cut.turn == 0 and log.head.title == title_from(cut.replaced.text):
+                log.rename(title_from(wanted.text))
+            lifecycle.send(log, wanted.text, files=cut.replaced.data.get("files"), request=request)
         return saved(log)
 
     new = await store.write(stage)
@@ -118,7 +123,7 @@ class _CutFinder:
     def for_edit(self, message: Row) -> _Cut:
         if message.kind != "user":
             raise CannotFork(f"Row {message.seq} is not a message of yours, so it cannot be edited.")
-        return _Cut(message.seq - 1, message.turn, self._position_before(message), message.data.get("files"))
+        return _Cut(message.seq - 1, message.turn, self._position_before(message), message)
 
     def for_regeneration(self, chosen: Row) -> _Cut:
         """Cut just before the reply, so that the calls which it drew on are copied and not run again."""
@@ -130,7 +135,7 @@ class _CutFinder:
             )
         if self._origin.open_seqs and min(self._origin.open_seqs) < (reply or message).seq:
             raise CannotFork("The turn is still running. Stop it first.")
-        self._check_no_effect_repeats(reply or message, chosen.turn)
+        self._check_no_effect_repeats(reply or message)
         node = reply and self._last(reply.seq, rows.c.kind == "node", rows.c.path == reply.path)
         position = self._position_before(message)
         position.message_seq = message.seq
@@ -144,12 +149,12 @@ class _CutFinder:
     def _last(self, seq: int, *conditions: object) -> Row | None:
         return reading.last_row(self._connection, self._origin.key, rows.c.seq <= seq, *conditions)
 
-    def _rest_of_turn(self, after: int, turn: int, kind: str) -> list[Row]:
-        later = reading.SELECT_ROWS.where(rows.c.seq > after, rows.c.turn == turn, rows.c.kind == kind)
-        return reading.load_rows(self._connection, later.order_by(rows.c.seq), self._origin.key)
+    def _later(self, seq: int, *conditions: Any, limit: int | None = None) -> list[Row]:
+        later = reading.SELECT_ROWS.where(rows.c.seq > seq, *conditions).order_by(rows.c.seq).limit(limit)
+        return reading.load_rows(self._connection, later, self._origin.key)
 
     def _last_reply_in_turn_of(self, row: Row) -> Row | None:
-        return next(reversed(self._rest_of_turn(0, row.turn, "assistant")), None)
+        return self._last(self._origin.last_seq, rows.c.kind == "assistant", rows.c.turn == row.turn)
 
     def _position_before(self, message: Row) -> Position:
         closing = self._last(message.seq, rows.c.kind == "turn", rows.c.seq > self._origin.imported_seq)
@@ -167,18 +172,17 @@ class _CutFinder:
                 Frame(path=path, node="", start_seq=entered.seq, message_seq=entered.data["message_seq"])
             )
         frames[-1].node, frames[-1].began_in = node.data["node"], node.turn
+        frames[-1].prompt_seq = node.seq if node.text else 0
         return frames
 
-    def _check_no_effect_repeats(self, after: Row, turn: int) -> None:
-        harmless = {
-            name
-            for agent in self._agent.with_subagents()
-            for name, tool in agent.tools.items()
-            if tool.idempotent or tool.approval
-        }
-        for call in self._rest_of_turn(after.seq, turn, "tool_call"):
-            if call.data.get("by") == "node" and call.data.get("name") not in harmless:
+    def _check_no_effect_repeats(self, after: Row) -> None:
+        """Retries carry on the work of the same message, so their calls count too."""
+        tools = [tool for agent in self._agent.with_subagents() for tool in agent.tools.values()]
+        risky = {tool.name for tool in tools if not (tool.idempotent or tool.approval)}
+        following = self._later(after.seq, rows.c.kind == "user", limit=1)
+        end = following[0].seq if following else self._origin.last_seq
+        for call in self._later(after.seq, rows.c.kind == "tool_call", rows.c.seq <= end):
+            if call.data.get("by") == "node" and call.data.get("name") in risky:
                 raise CannotFork(
-                    f"Answering anew would repeat the call of {call.data.get('name')} that followed. "
-                    "Edit your message instead."
+                    f"Answering anew would repeat the call of {call.data['name']}. Edit your message instead."
                 )
