@@ -2,7 +2,7 @@ import asyncio
 import json
 
 from tests.support.agents import Tally, ending, llm, publish, result_statuses, said, status, tool, user_turn
-from tests.support.model_server import Call, Gate
+from tests.support.model_server import Call, Gate, Reasoning
 from tests.support.person import of_kind, refusal, texts
 
 TICKET = {"type": "object", "properties": {"urgent": {"type": "boolean"}}, "required": ["urgent"]}
@@ -73,6 +73,39 @@ async def test_inputs_are_checked_and_take_their_defaults(server, member):
         assert (response.status_code, cause in response.json()["detail"]) == (422, True)
     snapshot = await member.at_rest(await member.start("plan", agent, inputs={"city": "Oslo"}))
     assert texts(snapshot["rows"], "assistant") == ["echo: 3 days in Oslo"]
+
+
+async def test_a_caller_cannot_set_what_a_node_is_to_decide(server, member):
+    agent = publish(server, {"a": llm(prompt="{{ cleared | default('no') }}", output="cleared")})
+    for path, field in [("conversations", "text"), ("invocations", "instructions")]:
+        for given, cause in [
+            ({"cleared": "yes"}, "inputs.cleared"),
+            ({"message": "other"}, "inputs.message"),
+            ({f"n{index}": 0 for index in range(257)}, "256"),
+        ]:
+            body = {"agent": agent, field: "x", "inputs": given}
+            response = await member.request("POST", f"/api/{path}", body)
+            assert (response.status_code, cause in response.json()["detail"]) == (422, True)
+
+
+async def test_a_node_that_cannot_begin_leaves_the_one_before_it_done(server, member):
+    agent = publish(server, {"a": llm(next="b"), "b": llm(prompt="{{ unset }}")})
+    snapshot = await member.at_rest(await member.start("go", agent))
+    assert ending(snapshot)["code"] == "template_error"
+    assert [(node["node"], node["status"]) for node in snapshot["progress"]["nodes"]] == [("a", "done")]
+
+
+async def test_a_number_too_large_to_read_back_is_never_stored(server, member):
+    nodes = {"a": {"type": "tool", "tool": "ask", "arguments": {"area": "{{ side * side }}"}}}
+    agent = publish(server, nodes, client_tools={"ask": {}})
+    snapshot = await member.at_rest(await member.start("go", agent, inputs={"side": 10**3000}))
+    assert "too many digits" in ending(snapshot)["detail"]
+
+
+async def test_reasoning_goes_back_with_calls_that_follow_a_blank_reply(server, member, model):
+    script = model.script([Reasoning("Who?"), "\n\n", Call("whoami")], "Done.")
+    await member.at_rest(await member.start(script.key, publish(server, {"a": llm(tools=["whoami"])})))
+    assert script.requests[1].messages[1]["reasoning_content"] == "Who?"
 
 
 async def test_parallel_calls_run_at_once_and_learn_who_is_calling(server, member, model, tmp_path):

@@ -109,6 +109,17 @@ class Definition(Section):
     """A `[clients.*]` entry of inlay.toml."""
     grant: Grant = Grant()
 
+    @property
+    def reserved_names(self) -> set[str]:
+        """What templates trust to come from the walk. A caller may give one only as a declared input."""
+        names = {"message"}
+        for node in self.nodes.values():
+            if isinstance(node, SubagentNode):
+                names.update(node.promote)
+            elif not isinstance(node, BranchNode) and node.output:
+                names.add(node.output)
+        return names - self.inputs.keys() if self.native is None else set()
+
     @model_validator(mode="after")
     def _graph_or_native(self) -> Self:
         if self.native is None and not (self.entry and self.nodes):

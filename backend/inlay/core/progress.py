@@ -48,9 +48,16 @@ class Tracker:
             self._began.pop(name, None)
             self._began[name] = row
         elif row.kind == "turn":
-            paused_in = [frame["path"] for frame in row.data.get("position", {}).get("frames", [])]
+            frames = row.data.get("position", {}).get("frames", [])
+            paused_in = [frame["path"] for frame in frames]
+            # A turn may also end between two nodes, and the one before has then finished.
+            begun = [frame for frame in frames if frame.get("began_in") is not None]
+            cut_off = [child_path(frame["path"], frame["node"]) for frame in begun]
             for name in self._unfinished:
-                statuses[name] = _LEFT_AS.get(row.data["status"], "waiting" if name in paused_in else "done")
+                if name in cut_off and row.data["status"] in _LEFT_AS:
+                    statuses[name] = _LEFT_AS[row.data["status"]]
+                else:
+                    statuses[name] = "waiting" if name in paused_in else "done"
         else:
             return
         self._last = row

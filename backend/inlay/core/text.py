@@ -7,6 +7,8 @@ from pydantic_core import to_json
 
 TITLE_LENGTH = 80
 MAX_NESTING = 64
+MAX_NUMBER_BITS = 14_000
+"""JSON parsers stop at 4,300 digits."""
 
 
 def mend(text: str) -> str:
@@ -17,13 +19,15 @@ def mend(text: str) -> str:
 
 
 def mend_value(value: Any) -> Any:
-    """Mend every string in a JSON value. Raises ValueError for one nested too deeply to be read back."""
+    """Mend every string in a JSON value. Raises ValueError for one that could not be read back."""
     return _mend_nested(value, MAX_NESTING)
 
 
 def _mend_nested(value: Any, levels: int) -> Any:
     if isinstance(value, str):
         return mend(value)
+    if isinstance(value, int) and value.bit_length() > MAX_NUMBER_BITS:
+        raise ValueError("a number has too many digits")
     if levels < 0:
         raise ValueError(f"nested more than {MAX_NESTING} levels deep")
     if isinstance(value, dict):

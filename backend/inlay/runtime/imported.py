@@ -28,7 +28,8 @@ def trusted_scopes(connection: Connection, head: Head, agent: FrozenAgent) -> di
     own, declared = scopes.get("", {}), agent.definition.inputs
     imported = _IMPORTED.all(connection, key=head.key, last=head.imported_seq)
     claimed = {name: own.pop(name) for (name,) in imported}
-    given = {name: value for name, value in claimed.items() if name in declared or not declared}
+    allowed = declared or claimed.keys() - agent.definition.reserved_names
+    given = {name: value for name, value in claimed.items() if name in allowed}
     try:
         inputs = checked_inputs({name: each for name, each in declared.items() if name not in own}, given)
     except Invalid as error:

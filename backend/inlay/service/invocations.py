@@ -5,7 +5,7 @@ import uuid
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, insert, select
 
-from inlay.agents.graph.schemas import checked_inputs
+from inlay.agents.graph.schemas import callers_inputs
 from inlay.core.conversations import Reply
 from inlay.core.errors import (
     Busy,
@@ -58,7 +58,7 @@ async def invoke(resources: Resources, caller: Caller, wanted: Invoke, key: str 
         admission.check_usable(resources, caller, offer)
         if wanted.session and not offer.grant.retain_sessions:
             raise NotGranted(f"The grant of {wanted.agent} lacks `retain_sessions: true`. Ask an operator.")
-        inputs = checked_inputs(offer.agent.definition.inputs, wanted.inputs)
+        inputs = callers_inputs(offer.agent.definition, wanted.inputs)
         admission.check_capacity(resources, transaction, caller)
         flow_id = wanted.flow or flows.create(resources, transaction, caller, None).id
         flows.spend(resources, transaction, caller, flow_id, size, invocations=1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from inlay.agents.graph.schemas import checked_inputs
+from inlay.agents.graph.schemas import callers_inputs
 from inlay.core.conversations import Conversation
 from inlay.core.errors import Busy, NotInteractive, NotRunning, ReadOnly, StaleTurn
 from inlay.core.requests import Start, ToolAnswer
@@ -17,6 +17,7 @@ from inlay.service.conversations import Target, anyones, find_own, saved, still_
 from inlay.store import bus, lifecycle, reading
 from inlay.store.lifecycle import RequestKey
 from inlay.store.log import ConversationLog, Transaction
+from inlay.store.tables import Head
 
 STOP_WAIT_S = 15
 
@@ -44,7 +45,7 @@ async def start(resources: Resources, caller: Caller, wanted: Start, key: str | 
         offer = admission.find_offer(resources, transaction.connection, caller, wanted.agent, wanted.version)
         admission.check_usable(resources, caller, offer)
         admission.check_chat(offer)
-        inputs = checked_inputs(offer.agent.definition.inputs, wanted.inputs)
+        inputs = callers_inputs(offer.agent.definition, wanted.inputs)
         admission.check_capacity(resources, transaction, caller)
         log = create_for(transaction, caller, offer, title=title_from(wanted.text))
         lifecycle.send(log, wanted.text, inputs=inputs, request=request)
@@ -76,15 +77,17 @@ async def send(
         lifecycle.send(log, text, request=request)
 
     async def attempt() -> Conversation:
-        return await _next_turn(resources, caller, target, request, begin, slow=len(text) > SLOW_MESSAGE)
+        return await _next_turn(resources, caller, found.key, request, begin, slow=len(text) > SLOW_MESSAGE)
 
-    # Trying first means that a message which would be refused, or was sent before, stops nothing.
+    # Finding the turn and then trying first means that a message which would be refused stops nothing,
+    # and that a repeat never stops the turn which its twin has just begun.
+    found = await find_own(resources, caller, target, driving=True)
     try:
         return await attempt()
     except Busy:
         if not interrupt:
             raise
-    await _stop_and_wait(resources, caller, target)
+    await _stop_and_wait(resources, caller, target, found)
     return await attempt()
 
 
@@ -96,13 +99,14 @@ async def retry(resources: Resources, caller: Caller, target: Target, key: str |
         admission.check_capacity(resources, log.transaction, caller)
         lifecycle.begin(log, "retry", request)
 
-    return await _next_turn(resources, caller, target, request, begin)
+    found = await find_own(resources, caller, target, driving=True)
+    return await _next_turn(resources, caller, found.key, request, begin)
 
 
 async def _next_turn(
     resources: Resources,
     caller: Caller,
-    target: Target,
+    key: int,
     request: RequestKey | None,
     begin: Callable[[ConversationLog, Offer], None],
     *,
@@ -118,8 +122,7 @@ async def _next_turn(
         begin(log, offer)
         return saved(log)
 
-    head = await find_own(resources, caller, target, driving=True)
-    return await resources.store.change(head.key, admit, slow=slow)
+    return await resources.store.change(key, admit, slow=slow)
 
 
 def check_not_driven(invocation_id: str | None) -> None:
@@ -166,12 +169,11 @@ async def cancel_as_operator(
     return await resources.store.change(head.key, stop)
 
 
-async def _stop_and_wait(resources: Resources, caller: Caller, target: Target) -> None:
+async def _stop_and_wait(resources: Resources, caller: Caller, target: Target, head: Head) -> None:
     async def settled() -> bool | None:
         now = await find_own(resources, caller, target)
         return now.status != "running" or now.turn != head.turn or None
 
-    head = await find_own(resources, caller, target, driving=True)
     with suppress(NotRunning, StaleTurn):
         await cancel(resources, caller, target, head.turn)
     await resources.store.bus.wait_for(bus.head_topic(head.key), settled, STOP_WAIT_S)

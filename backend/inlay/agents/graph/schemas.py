@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from inlay.core.definitions import Schema
+from inlay.core.definitions import Definition, Schema
 from inlay.core.errors import Invalid
 from inlay.core.text import json_text, shorten
+
+MAX_INPUTS = 256
 
 
 @lru_cache(maxsize=1024)
@@ -44,6 +46,15 @@ def schema_fault(schema: Schema) -> str | None:
     except SchemaError as error:
         return error.message
     return None
+
+
+def callers_inputs(definition: Definition, given: dict[str, Any]) -> dict[str, Any]:
+    """Like `checked_inputs`, for values from a person or a program, who must not set a node's output."""
+    if len(given) > MAX_INPUTS:
+        raise Invalid(f"inputs: give at most {MAX_INPUTS}; put many values into one list or object.")
+    if taken := sorted(given.keys() & definition.reserved_names):
+        raise Invalid(f"inputs.{taken[0]}: the agent sets this itself; use another name.")
+    return checked_inputs(definition.inputs, given)
 
 
 def checked_inputs(declared: dict[str, Schema], given: dict[str, Any]) -> dict[str, Any]:
