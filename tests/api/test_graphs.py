@@ -2,7 +2,7 @@ import asyncio
 import json
 
 from tests.support.agents import Tally, ending, llm, publish, result_statuses, said, status, tool, user_turn
-from tests.support.model_server import Call, Gate, Reasoning
+from tests.support.model_server import Call, Gate, HttpError, Reasoning
 from tests.support.person import of_kind, refusal, texts
 
 TICKET = {"type": "object", "properties": {"urgent": {"type": "boolean"}}, "required": ["urgent"]}
@@ -86,6 +86,22 @@ async def test_a_caller_cannot_set_what_a_node_is_to_decide(server, member):
             body = {"agent": agent, field: "x", "inputs": given}
             response = await member.request("POST", f"/api/{path}", body)
             assert (response.status_code, cause in response.json()["detail"]) == (422, True)
+
+
+async def test_progress_names_the_nodes_that_failed_or_were_stopped(server, member, model):
+    async def statuses():
+        return [node["status"] for node in (await member.at_rest(conversation))["progress"]["nodes"]]
+
+    gate = Gate()
+    child = publish(server, {"say": llm(model.script(HttpError(400), ["So ", gate], in_system=True))})
+    agent = publish(server, {"a": llm(next="call"), "call": {"type": "subagent", "agent": child}})
+    conversation = await member.start("go", agent)
+    assert await statuses() == ["done", "failed", "failed"]
+    await member.do(conversation, "retry")
+    async with member.events(conversation) as stream:
+        await stream.until_shown("So ")
+    await member.do(conversation, "cancel")
+    assert await statuses() == ["done", "cancelled", "cancelled"]
 
 
 async def test_a_node_that_cannot_begin_leaves_the_one_before_it_done(server, member):

@@ -59,12 +59,17 @@ def test_live_rows_wait_beyond_an_anchored_window_until_pages_reach_them():
     assert (fold.snapshot.rows[-1].text, fold.snapshot.has_later) == ("ab", False)
 
 
+INSIDE = [{"path": "", "node": "sub", "began_in": 0}, {"path": "sub", "node": "inner", "began_in": 0}]
 KINDS = [
     {"kind": "assistant"},
     *({"kind": "node", "node": name, "type": "llm"} for name in "ab"),
     {"kind": "node", "node": "sub", "type": "subagent", "agent": "helper"},
     {"kind": "node", "node": "inner", "type": "llm", "path": "sub"},
-    *({"kind": "turn", "status": status} for status in ("paused", "failed", "cancelled")),
+    *(
+        {"kind": "turn", "status": status, "position": {"frames": frames}}
+        for status in ("paused", "failed", "cancelled")
+        for frames in (INSIDE, [{"path": "", "node": "a", "began_in": 0}])
+    ),
 ]
 
 
