@@ -69,7 +69,7 @@ async def time_one_length(http: httpx.AsyncClient, agent: inlay.Agent, said: lis
         "API: rename": lambda: call("PATCH", path, json={"title": f"At {time.time()}"}),
         "API: search": lambda: call("GET", "/api/conversations", params={"q": said[middle][:40]}),
         "SDK: resume": lambda: agent.resume(chat.id),
-        "SDK: load earlier": chat.load_earlier,
+        "SDK: resume in the middle": lambda: agent.resume(chat.id, around_seq=middle),
         "SDK: a whole turn": lambda: answered(chat.send("And then?")),
     }
     for label, each in repeated.items():

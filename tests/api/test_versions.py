@@ -99,7 +99,7 @@ async def test_the_published_grant_says_who_may_use_any_version(server, member):
     agent, other = server.publish(source(unique("agent"), "one")).agent, server.person()
     conversation = await other.start("hi", agent)
     await other.at_rest(conversation)
-    server.publish(source(agent, "two", grant={"users": [member.name]}))
+    server.publish(source(agent, "two", grant={"users": [member.name.upper()]}))
     assert (await starting(member, agent)).status_code == 201
     assert refusal(await starting(other, agent, version=1)) == (403, "not_granted")
     assert refusal(await other.post(conversation, "messages", {"text": "more"})) == (403, "not_granted")

@@ -69,7 +69,7 @@ def check_open_to(resources: Resources, caller: Caller, offer: Offer) -> None:
     if caller.operator:
         return
     definition = offer.agent.definition
-    if offer.grant.users is not None and caller.name not in offer.grant.users:
+    if offer.grant.users is not None and caller.name.lower() not in map(str.lower, offer.grant.users):
         raise NotGranted(f"The agent {definition.id} is not open to you. Ask an operator.")
     if definition.native is not None:
         client = resources.config.settings.clients.get(definition.native)

@@ -36,7 +36,8 @@ _PAGE = Prepared(
 def newest_first(
     connection: Connection, key: int, frame: Frame, floor: int, last: int
 ) -> Iterator[HistoryRow]:
-    count = 256
+    # Pages start small, since a few long rows may fill the context.
+    count = 16
     where = {"key": key, "floor": max(floor, frame.message_seq), "path": frame.path, "start": frame.start_seq}
     while True:
         page = _PAGE.all(connection, **where, last=last, count=count)

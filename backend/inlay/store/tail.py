@@ -20,6 +20,9 @@ from inlay.store.tables import Head
 ROWS_PER_READ = 200
 QUIET_POLLS = 15
 """After this many polls with no news a follower gets an empty list, to keep its connection alive."""
+MANY_STEPS = 10
+PAUSE_S = 0.025
+"""After many steps of one turn, its followers take several at a time: a `state` costs as much as a step."""
 
 
 class Event(NamedTuple):
@@ -44,6 +47,7 @@ class _Advance:
 
     def __init__(self, place: Place) -> None:
         self.events: list[Event] = []
+        self.pausing = False
         self._key, self._last_seq, self._revision = place.key, place.last_seq, place.revision
         self._open = dict(place.open)
 
@@ -78,6 +82,7 @@ class _Advance:
             self.tell("row", row)
         if last == head.last_seq:
             self.tell("state", reading.state(connection, head))
+            self.pausing = head.status == "running" and head.steps > MANY_STEPS
         else:
             self._revision = None
 
@@ -99,6 +104,7 @@ class Follower:
     def __init__(self, tail: "Tail", place: Place) -> None:
         self.place = place
         self.stale = True
+        self.pausing = False
         self.quiet_polls = 0
         self._tail = tail
         self._asking: asyncio.Future[list[Event]] | None = None
@@ -106,6 +112,8 @@ class Follower:
 
     async def next(self) -> list[Event]:
         """The next events, or none after a quiet while. Raises what ended the stream."""
+        if self.pausing:
+            await asyncio.sleep(PAUSE_S)
         if self._error is not None:
             raise self._error
         self._asking = asyncio.get_running_loop().create_future()
@@ -206,7 +214,7 @@ class Tail:
         for follower in due:
             advance = advances[follower.place]
             if follower.asking:
-                follower.place = advance.place
+                follower.place, follower.pausing = advance.place, advance.pausing
                 follower.stale |= follower.place.revision is None
                 if advance.events or follower.quiet_polls >= QUIET_POLLS:
                     follower.deliver(advance.events)

@@ -1,5 +1,6 @@
 """Checking values against JSON Schemas. jsonschema is slow to import, so that waits for the first use."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -32,6 +33,8 @@ def misfit(value: Any, schema: Schema) -> str | None:
         error = best_match(_validator(json_text(schema)).iter_errors(value))
     except Unresolvable as unresolved:
         return f"the schema refers to {unresolved.ref}, which is not part of it"
+    except re.error as unreadable:
+        return f"the schema has a pattern that Python cannot check: {unreadable}"
     if error is None:
         return None
     where = ".".join(map(str, error.absolute_path))
