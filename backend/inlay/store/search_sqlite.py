@@ -37,18 +37,17 @@ def clear(connection: Connection) -> None:
 def add(connection: Connection, user_id: int, documents: list[Document]) -> None:
     added = sum(len(terms) for _, _, terms in documents)
     values = {"conversation": documents[0][0], "last": documents[-1][0], "added": added}
-    shard = connection.exec_driver_sql(
+    execute = sqlite_of(connection).execute  # Every send waits for this.
+    shards = execute(
         "UPDATE search_shards SET last = max(last, :last), characters = characters + :added"
         f" WHERE first = {_SHARD_OF} AND (last >= :conversation OR characters < {SHARD_CHARACTERS})"
         " RETURNING first",
         values,
-    ).scalar()
-    if shard is None:
-        shard = documents[0][0]
+    ).fetchall()
+    if not shards:
         _begin_shard(connection, values)
-    connection.exec_driver_sql(
-        f"INSERT INTO search_{shard} (rowid, terms) SELECT {_GIVEN}", _given(documents)
-    )
+    shard = (shards or documents)[0][0]
+    execute(f"INSERT INTO search_{shard} (rowid, terms) SELECT {_GIVEN}", _given(documents))
 
 
 def _begin_shard(connection: Connection, values: dict[str, int]) -> None:

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 TICK_S = 0.05
 WRITES_PER_COMMIT = 32
+HEAD_START = 2
+"""Rounds of the event loop in which a new turn asks its model, before clients are told that it began."""
 
 _LOCK = Prepared(
     select(conversations.c.key, conversations.c.attempt, conversations.c.turn, conversations.c.status)
@@ -160,12 +162,14 @@ class Writer:
         except Exception as error:
             failure = error
             await asyncio.get_running_loop().run_in_executor(self._thread, self._roll_back_on_sqlite)
-        for transaction in transactions:
-            for callback in transaction.after_commit:
-                try:
-                    callback()
-                except Exception:
-                    logger.exception("A step after a commit failed")
+        callbacks = [callback for transaction in transactions for callback in transaction.after_commit]
+        for callback in callbacks:
+            try:
+                callback()
+            except Exception:
+                logger.exception("A step after a commit failed")
+        for _ in range(HEAD_START if callbacks else 0):
+            await asyncio.sleep(0)
         for write in batch:
             write.done(write.result, failure or write.error)
         for transaction in transactions:
