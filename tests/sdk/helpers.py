@@ -78,9 +78,14 @@ class Network(httpx.AsyncHTTPTransport):
         self.lose_once = set()
         """The server acts on these, but its answer is lost."""
         self._held = {}
+        self._streams = []
 
     def hold_answer(self, text):
         return self._held.setdefault(text, Held())
+
+    async def cut_streams(self):
+        while self._streams:
+            await self._streams.pop().extensions["network_stream"].aclose()
 
     async def handle_async_request(self, request):
         line = f"{request.method} {request.url.path}"
@@ -88,6 +93,8 @@ class Network(httpx.AsyncHTTPTransport):
         if any(text in line for text in self.refused):
             raise httpx.ConnectError("refused by the test")
         response = await super().handle_async_request(request)
+        if line.endswith("/events"):
+            self._streams.append(response)
         for text in [text for text in self.lose_once if text in line]:
             self.lose_once.remove(text)
             await response.aclose()

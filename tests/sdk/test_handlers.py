@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import inlay
-from tests.sdk.helpers import said
+from tests.sdk.helpers import SHOP, publish, said
 from tests.support.model_server import Call
 
 
@@ -65,6 +65,56 @@ async def test_calls_without_a_handler_wait_and_can_be_answered_after_resuming(c
         await chat.answer(calls["output"], "again")
     assert (await chat.approve(calls["approval"])).text == "Done"
     assert results(script.requests[1]) == ["null", "bought milk"]
+
+
+async def test_a_client_tool_that_needs_approval_asks_for_its_output_next(
+    server, client, network, shop, model
+):
+    guarded = publish(server, {**SHOP, "approve": ["stock"]})
+    asking = [Call("stock", {"item": "eggs"})]
+    async with asyncio.timeout(30):
+        chat = client.agent(guarded).chat()
+        [call] = (await chat.send(model.script(asking, ["Done"]).key)).pending_tools
+        # The repeat of an approval whose answer was lost finds the call waiting for its output.
+        network.lose_once = {"/tool-results"}
+        [call] = (await chat.approve(call.call_id)).pending_tools
+        assert call.needs == "output"
+        assert (await chat.answer(call.call_id, 6)).text == "Done"
+
+
+async def test_handlers_go_on_when_the_stream_skips_from_an_approval_to_the_same_calls_output(
+    server, member, client, network, shop, model
+):
+    guarded = publish(server, {**SHOP, "approve": ["stock"]})
+    chat = client.agent(guarded).chat()
+    script = model.script([Call("stock", {"item": "eggs"})], ["Done"])
+    [call] = (await chat.send(script.key)).pending_tools
+    asked, counted = asyncio.Event(), []
+
+    async def undecided(_):
+        asked.set()
+        await asyncio.Future()
+
+    served = await client.agent(guarded, approve=undecided, tools={"stock": counted.append}).resume(chat.id)
+    async with asyncio.timeout(30):
+        waiting = asyncio.create_task(served.wait())
+        await asked.wait()
+        network.refused.add("/events")
+        await network.cut_streams()
+        await member.do(chat.id, "tool-results", {"call_id": call.call_id, "approved": True})
+        await member.at_rest(chat.id)
+        network.refused.clear()
+        assert (await waiting).text == "Done"
+    assert counted == [{"item": "eggs"}]
+
+
+async def test_a_handler_that_is_cancelled_from_within_ends_the_wait(client, shop, model):
+    async def stock(_):
+        raise asyncio.CancelledError
+
+    chat = client.agent(shop, tools={"stock": stock}).chat()
+    with pytest.raises(inlay.Conflict, match="let go"):
+        await asyncio.wait_for(chat.send(model.script([Call("stock", {"item": "eggs"})]).key), 30)
 
 
 async def test_a_send_supersedes_waiting_calls_and_a_stop_cancels_their_handlers(client, shop, model):

@@ -213,9 +213,7 @@ class Chat(Generic[Bindings, Outputs]):
         )
         return await self._connection.request("POST", "/api/conversations", start)
 
-    async def _follow(
-        self, begin: Callable[[], Awaitable[Any]] | None = None, answered: str | None = None
-    ) -> AsyncGenerator[Any]:
+    async def _follow(self, begin: Callable[[], Awaitable[Any]] | None = None) -> AsyncGenerator[Any]:
         """Follow the turn that `begin` starts, or else the current one."""
         hold = self._sending
         with ExitStack() as stack:
@@ -234,7 +232,7 @@ class Chat(Generic[Bindings, Outputs]):
                 feed, turn = self._held, (begun or self.snapshot.conversation).turn
                 inbox = inbox or stack.enter_context(feed.subscribe())
             handlers = Handlers() if self.foreign else self.agent.handlers
-            async with aclosing(follow(feed, inbox, turn, handlers, answered)) as events:
+            async with aclosing(follow(feed, inbox, turn, handlers)) as events:
                 async for event in events:
                     yield event
 
@@ -243,7 +241,7 @@ class Chat(Generic[Bindings, Outputs]):
         await feed.answer(checked(ToolAnswer, call_id=call_id, **answer))
         if feed is not self._feed:
             raise detached()
-        return await _last(self._follow(answered=call_id))
+        return await self.wait()
 
     async def _fork(self, request: Fork) -> Chat[Bindings, Outputs]:
         forked = Conversation.model_validate(await self._own.post("fork", request))

@@ -10,15 +10,21 @@ from pydantic import BaseModel
 from inlay.client.connection import Connection, Query, api_path
 from inlay.client.handlers import Handlers
 from inlay.core.conversations import Conversation, PendingTool, Progress, Snapshot, State
-from inlay.core.errors import Conflict, NotPending
+from inlay.core.errors import Conflict, Invalid, NotPending
 from inlay.core.fold import Change, Fold
 from inlay.core.requests import ToolAnswer
 
 Inbox = asyncio.Queue[Change | Exception]
+Question = tuple[str, str]
+"""A call's id and what it needs: a client tool may need an approval, and then its output."""
 
 
 def detached() -> Conflict:
     return Conflict("The client let go of this conversation; its turn was not stopped.", code="detached")
+
+
+def _question(call: PendingTool) -> Question:
+    return call.call_id, call.needs
 
 
 def blank_snapshot(conversation: Conversation) -> Snapshot:
@@ -45,7 +51,7 @@ class Feed:
         self._inboxes: list[Inbox] = []
         self._pump: asyncio.Task[None] | None = None
         self._live_state: State | None = None
-        self._answering: dict[str, asyncio.Task[None]] = {}
+        self._answering: dict[Question, asyncio.Task[None]] = {}
 
     async def post(self, action: str, body: BaseModel | None = None, **query: bool | None) -> Any:
         path = f"{self.path}/{action}"
@@ -55,9 +61,15 @@ class Feed:
         return Snapshot.model_validate(await self._connection.get(self.path, {**self.binding, **window}))
 
     async def answer(self, answer: ToolAnswer) -> None:
+        # The repeat of an approval may find its call waiting for an output.
+        taken = (NotPending, Invalid) if answer.approved else (NotPending,)
         await self._connection.request(
-            "POST", f"{self.path}/tool-results", answer, query=self.binding, done_if_repeated=(NotPending,)
+            "POST", f"{self.path}/tool-results", answer, query=self.binding, done_if_repeated=taken
         )
+        # The same call may ask again. Only a new stream is sure to show no state from before the answer.
+        if stale := self._pump:
+            self._pump, self._live_state = self._spawn(self._read()), None
+            stale.cancel()
 
     @contextmanager
     def subscribe(self) -> Iterator[Inbox]:
@@ -93,8 +105,8 @@ class Feed:
         # A follower may lag behind the stream, and must not run a call that has been closed since.
         still_pending = self._live_state.pending_tools if self._live_state else []
         for call in covered:
-            if call in still_pending and call.call_id not in self._answering:
-                self._answering[call.call_id] = self._spawn(self._handle(call, handlers))
+            if call in still_pending and _question(call) not in self._answering:
+                self._answering[_question(call)] = self._spawn(self._handle(call, handlers))
         return bool(covered)
 
     def end(self, error: Exception) -> None:
@@ -119,13 +131,15 @@ class Feed:
         if not task.cancelled():
             if isinstance(error := task.exception(), Exception):
                 self.end(error)
-        elif task is self._pump:  # The client is closing under its followers.
+        elif task is self._pump or task in self._answering.values():
+            # The client is closing under its followers, or a handler was cancelled from within.
             self.end(detached())
 
     async def _handle(self, call: PendingTool, handlers: Handlers) -> None:
         answer = await handlers.answer(call)
         with suppress(NotPending):  # Someone else answered first, or the turn was stopped.
             await self.answer(answer)
+            self._answering.pop(_question(call), None)
 
     async def _read(self) -> None:
         async with aclosing(self._connection.changes(self.path, self.binding, self.fold.cursor)) as changes:
@@ -133,7 +147,7 @@ class Feed:
                 self.fold.apply(change)
                 if isinstance(change, State):
                     self._live_state = change
-                    for closed in self._answering.keys() - {call.call_id for call in change.pending_tools}:
+                    for closed in self._answering.keys() - set(map(_question, change.pending_tools)):
                         self._answering.pop(closed).cancel()
                 for inbox in self._inboxes:
                     inbox.put_nowait(change)

@@ -15,10 +15,8 @@ from inlay.core.turns import UNSETTLED
 Ending = Result | Cancelled | Failed | Waiting
 
 
-async def follow(
-    feed: Feed, inbox: Inbox, turn: int, handlers: Handlers, answered: str | None = None
-) -> AsyncGenerator[Event | Ending]:
-    """The turn's events, and then its ending. `answered` is a call whose answer was just accepted."""
+async def follow(feed: Feed, inbox: Inbox, turn: int, handlers: Handlers) -> AsyncGenerator[Event | Ending]:
+    """The turn's events, and then its ending."""
     narrator = Narrator()
     closing: Row | None = None
     while True:
@@ -29,7 +27,7 @@ async def follow(
                     yield event
                 continue
             now, pending = event.conversation, event.pending_tools
-            if now.turn < turn or any(call.call_id == answered for call in pending):
+            if now.turn < turn:
                 continue  # From before the request that is being followed.
             yield event
             if closing or now.turn > turn or now.status not in UNSETTLED:
