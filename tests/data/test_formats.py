@@ -168,6 +168,7 @@ def test_open_webui_keeps_an_error_and_an_answer_that_is_not_among_the_output():
         ([PAIR, PAIR], 2),
         ({"conversations": [{"messages": PAIR}] * 2}, 2),
         (lines(*PAIR), 1),
+        (lines({"conversations": PAIR}, {"conversations": PAIR}), 2),
         (lines(PAIR, PAIR), 2),
         (lines({"messages": PAIR}, {"messages": PAIR}), 2),
         (b"\xef\xbb\xbf" + json.dumps(PAIR, indent=2).encode(), 1),

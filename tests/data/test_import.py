@@ -91,6 +91,30 @@ async def test_importing_twice_makes_no_duplicates_even_at_the_same_time(server,
     assert await imported(server.person(), file) == (4, 1, 0)
 
 
+async def test_lists_that_differ_only_in_a_system_message_or_a_call_are_not_taken_for_one(member):
+    def calling(item):
+        return {
+            "role": "assistant",
+            "tool_calls": [{"function": {"name": "buy", "arguments": {"item": item}}}],
+        }
+
+    file = [
+        *([{"role": "system", "content": each}, *messages("a", "b")] for each in ("Be brief.", "Be kind.")),
+        *([*messages("a"), calling(each)] for each in ("eggs", "salt")),
+    ]
+    assert await imported(member, file) == (4, 0, 0)
+    assert await imported(member, file) == (0, 4, 0)
+
+
+async def test_an_export_that_is_newer_than_its_original_as_after_a_restore_is_not_skipped(member):
+    original = await seeded(member, "a", "b")
+    rows = [("user", "a", {}), ("assistant", "b", {}), ("user", "since the backup", {})]
+    assert await imported(member, inlay(*rows[:2], id=original)) == (0, 1, 0)
+    assert await imported(member, inlay(*rows, id=original)) == (1, 0, 0)
+    assert await imported(member, inlay(*rows, id=original)) == (0, 1, 0)
+    assert len((await member.history(q="backup"))["items"]) == 1
+
+
 async def test_imported_conversations_keep_their_dates_and_are_searchable(member):
     await imported(member, [chatgpt("New", "Crème", update_time=START + 900), chatgpt("Old", "a", "creme")])
     found = (await member.history(q="CREME"))["items"]

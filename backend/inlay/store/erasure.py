@@ -6,7 +6,7 @@ from sqlalchemy import delete, select, update
 
 from inlay.store import lifecycle, search
 from inlay.store.database import sqlite_of, storage_errors
-from inlay.store.log import SEARCHED_KINDS, ConversationLog, Transaction
+from inlay.store.log import ConversationLog, Transaction
 from inlay.store.store import Store
 from inlay.store.tables import bindings, chunks, replies, retained_sessions, rows, turns
 
@@ -47,7 +47,7 @@ def _erase_batch(transaction: Transaction, key: int) -> bool:
     newest = select(rows.c.seq, rows.c.kind, rows.c.text).where(mine).order_by(rows.c.seq.desc())
     batch = log.connection.execute(newest.limit(ROWS_PER_BATCH)).all()
     if batch:
-        log.unindex((seq, text) for seq, kind, text in batch if kind in SEARCHED_KINDS)
+        log.unindex((seq, text) for seq, kind, text in batch if kind in search.SEARCHED_KINDS)
         log.connection.execute(delete(rows).where(mine, rows.c.seq >= batch[-1].seq))
     return len(batch) == ROWS_PER_BATCH
 

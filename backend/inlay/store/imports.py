@@ -14,7 +14,8 @@ from inlay.core.rows import Kind, RowState
 from inlay.core.text import json_text
 from inlay.core.turns import UNSETTLED
 from inlay.store import bus, search
-from inlay.store.log import SEARCHED_KINDS, TITLE_SEQ, ConversationLog, Transaction, head_from
+from inlay.store.log import ConversationLog, Transaction, head_from
+from inlay.store.search import SEARCHED_KINDS, TITLE_SEQ
 from inlay.store.tables import Head, conversations, rows
 
 _ID = re.compile(r"[0-9a-f-]{36}")
@@ -65,11 +66,21 @@ def _owned(connection: Connection, user_id: int, column: str, values: Collection
     }
 
 
+def said(kind: str, text: str, data: dict[str, Any] | None) -> str:
+    """What a row is compared by, when a conversation is imported again."""
+    return json_text([data["name"], data["arguments"]]) if kind == "tool_call" and data else text
+
+
 def shared_rows(connection: Connection, key: int, given: Iterable[NewRow]) -> int:
     """How many of the first rows say the same as those that are stored."""
-    query = select(rows.c.kind, rows.c.text).where(rows.c.conversation == key).order_by(rows.c.seq)
+    query = (
+        select(rows.c.kind, rows.c.text, rows.c.data).where(rows.c.conversation == key).order_by(rows.c.seq)
+    )
     with connection.execute(query, execution_options={"yield_per": 500}) as stored:
-        same = (tuple(old) == (new.kind, new.text) for old, new in zip(stored, given, strict=False))
+        same = (
+            old.kind == new.kind and said(*old) == said(new.kind, new.text, new.data)
+            for old, new in zip(stored, given, strict=False)
+        )
         return sum(takewhile(bool, same))
 
 

@@ -12,10 +12,9 @@ from inlay.core.errors import NotFound
 from inlay.core.rows import Kind, Row, RowState, child_path
 from inlay.store import bus, search
 from inlay.store.prepared import Prepared
+from inlay.store.search import SEARCHED_KINDS, TITLE_SEQ
 from inlay.store.tables import Head, bindings, chunks, conversations, rows
 
-SEARCHED_KINDS = ("user", "assistant")
-TITLE_SEQ = 0
 _ADMISSION_LOCK = 0x696E6C61
 _LISTED = {"status", "title", "pinned", "archived", "unseen", "visibility"}
 

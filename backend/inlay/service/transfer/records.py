@@ -114,7 +114,7 @@ class _Reader:
                 if record.get("inlay_export", EXPORT_VERSION) != EXPORT_VERSION:
                     raise BadFile("This export was written by a newer Inlay. Upgrade this server first.")
                 is_wrapper = True
-                yield from self._listed()
+                yield from _gathered(self._listed())
             else:
                 record[key] = self._value(event, value, 0)
         self._held = 0

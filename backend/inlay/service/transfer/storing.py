@@ -54,7 +54,12 @@ class Destination:
         earlier = imports.by_import_key(connection, self._user_id, keys)
         plans: list[_Plan] = []
         for transcript in transcripts:
-            if transcript.source_id in originals:
+            # The original may lack what was said after a backup that it was restored from.
+            original = originals.get(transcript.source_id or "")
+            if (
+                original
+                and imports.shared_rows(connection, original.key, transcript.rows) >= transcript.last_question
+            ):
                 continue
             for key in _keys(transcript):
                 if (head := earlier.get(key)) is None:

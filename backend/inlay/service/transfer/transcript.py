@@ -16,7 +16,7 @@ from inlay.core.errors import InlayError, Invalid, TooLarge, describe_validation
 from inlay.core.rows import Kind, Status
 from inlay.core.text import shorten, title_from
 from inlay.service.transfer.spool import Spool
-from inlay.store.imports import NewRow
+from inlay.store.imports import NewRow, said
 
 MESSAGE_KINDS = ("user", "assistant")
 LONGEST_TITLE = 200
@@ -52,9 +52,9 @@ class Transcript:
         self.updated_at = updated_at
 
     def append(self, row: NewRow) -> None:
-        if row.kind in MESSAGE_KINDS:
-            self.messages += 1
-            self._said.update(f"{row.kind} {len(row.text)} {row.text}".encode())
+        self.messages += row.kind in MESSAGE_KINDS
+        content = said(row.kind, row.text, row.data)
+        self._said.update(f"{row.kind} {len(content)} {content}".encode())
         if row.kind == "user":
             self.last_question = len(self.rows) + 1
             self.title = self.title or title_from(row.text)
