@@ -62,6 +62,21 @@ async def test_text_reasoning_calls_and_usage_arrive(provider, model):
     assert script.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
 
+async def test_tools_that_llama_servers_template_drops_fail_the_call_before_any_text(
+    provider, model, monkeypatch
+):
+    request, sink = asking("Eggs?", tools=[{"type": "function", "function": {"name": "stock"}}]), Sink()
+    monkeypatch.setattr(provider, "template", lambda body: {"prompt": str(body["messages"])})
+    with pytest.raises(TurnFailure, match="chat template") as caught:
+        await model.complete(request, sink)
+    assert (caught.value.code, sink.said) == ("tools_unsupported", "")
+    assert (await model.complete(asking("No tools"), sink)).outcome == "done"
+
+    for template in (lambda _: {"error": "File Not Found"}, lambda body: {"prompt": str(body)}):
+        provider.template = template
+        assert (await model.complete(request, sink)).outcome == "done"
+
+
 async def test_a_request_carries_the_configured_parameters_and_headers(provider, models_from, monkeypatch):
     monkeypatch.setenv("OTHER_KEY", KEY)
     model = models_from(

@@ -218,6 +218,8 @@ class ModelServer:
         self, default: Callable | list | str = lambda request: ["echo: ", request.prompt], *, tls=None
     ):
         self._tls = tls
+        self.template: Callable | None = None
+        """Makes this llama-server: gives the JSON that /apply-template answers to a body."""
         self.default = Script("", [default])
         self.requests: list[Request] = []
         self._scripts: list[Script] = []
@@ -253,6 +255,7 @@ class ModelServer:
     async def _start(self):
         app = web.Application(client_max_size=1 << 30)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_post("/apply-template", self._apply_template)
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048, ssl_context=self._tls).start()
@@ -263,10 +266,15 @@ class ModelServer:
         matches = (each for each in self._scripts[::-1] if each.key in (system if each.in_system else prompt))
         return next(matches, self.default)
 
+    async def _apply_template(self, http):
+        return web.json_response(self.template(await http.json()))
+
     async def _complete(self, http):
         request = Request(await http.json(), http.headers, http.transport.get_extra_info("peername")[1])
         self.requests.append(request)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        if self.template:
+            response.headers["Server"] = "llama.cpp"
         try:
             return await _play(self._script_for(request).answer(request), http, response)
         except ConnectionError:

@@ -127,6 +127,14 @@ class Explainer:
         reason = self._credentials.quote(reason)
         return TurnFailure("model_unreachable", f"{self._provider} could not be reached ({reason}). {remedy}")
 
+    def tools_dropped(self) -> TurnFailure:
+        return TurnFailure(
+            "tools_unsupported",
+            f"{self._provider} hides this agent's tools from {self._settings.name}, whose chat template "
+            "has no place for them. Give llama-server another --chat-template-file, or name another model "
+            f"under {self._table}.",
+        )
+
     def silent(self) -> TurnFailure:
         return TurnFailure(
             "model_timeout",

@@ -26,6 +26,12 @@ FIRST_BACKOFF_S = 0.25
 LONGEST_WAIT_S = 60
 DRAIN_S = 0.05
 REPLY_RESERVE_TOKENS = 8192
+PROBE_S = 2
+PROBE_TOOL = {
+    "name": "inlayprobe",
+    "description": "A test.",
+    "parameters": {"type": "object", "properties": {}},
+}
 
 
 def open_client() -> httpx.AsyncClient:
@@ -50,6 +56,8 @@ class RemoteModel:
         base = httpx.URL(credentials.url)
         path = base.path.rstrip("/").removesuffix("/chat/completions")
         self._url = base.copy_with(path=f"{path}/chat/completions")
+        self._template_url = base.copy_with(path=f"{path.removesuffix('/v1')}/apply-template")
+        self._shows_tools = False
         self._headers = httpx.Headers({"Content-Type": "application/json", "Accept-Encoding": "identity"})
         self._headers.update(credentials.headers)
         self._timeout = httpx.Timeout(settings.idle_timeout_s, connect=CONNECT_TIMEOUT_S)
@@ -71,7 +79,7 @@ class RemoteModel:
         attempt = 0
         while True:
             try:
-                return await self._attempt(body, Assembler(sink))
+                return await self._attempt(body, Assembler(sink), has_tools=bool(request.tools))
             except Transient as transient:
                 failure = transient.failure
                 backoff_s = min(FIRST_BACKOFF_S * 2**attempt * random.uniform(1, 1.5), LONGEST_WAIT_S)
@@ -101,11 +109,13 @@ class RemoteModel:
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return to_json(body)
 
-    async def _attempt(self, body: bytes, assembler: Assembler) -> ModelReply:
+    async def _attempt(self, body: bytes, assembler: Assembler, *, has_tools: bool) -> ModelReply:
         try:
             async with self._client.stream(
                 "POST", self._url, content=body, headers=self._headers, timeout=self._timeout
             ) as response:
+                if has_tools and response.is_success and response.headers.get("server") == "llama.cpp":
+                    await self._check_template()
                 if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
                     await self._read_stream(response, assembler)
                 else:
@@ -128,6 +138,23 @@ class RemoteModel:
                     raise self._explain.cut_off() from None
                 raise Transient(self._explain.unreachable(error)) from None
         return assembler.reply()
+
+    async def _check_template(self) -> None:
+        """llama-server drops tools that the chat template has no place for, but will show its prompt."""
+        if self._shows_tools:
+            return
+        probe = {
+            "model": self.name,
+            "messages": [{"role": "user", "content": "Hello"}],
+            "tools": [{"type": "function", "function": PROBE_TOOL}],
+        }
+        with suppress(httpx.RequestError, aiohttp.ClientError, ValueError, KeyError, TypeError):
+            response = await self._client.post(
+                self._template_url, json=probe, headers=self._headers, timeout=PROBE_S
+            )
+            self._shows_tools = PROBE_TOOL["name"] in response.json()["prompt"]
+            if not self._shows_tools:
+                raise self._explain.tools_dropped()
 
     async def _read_stream(self, response: httpx.Response, assembler: Assembler) -> None:
         async with aclosing(EventSource(response).aiter_sse()) as events:
