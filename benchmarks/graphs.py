@@ -9,9 +9,10 @@ from typing import Any
 import psutil
 
 import inlay
-from benchmarks.harness import cpu_s, inlay_server, memory_mb, report
-from benchmarks.paced_model import order, paced_model
+from benchmarks.harness import cpu_s, inlay_server, median_ms, memory_mb, report
+from benchmarks.paced_model import PacedModel, order, paced_model
 from benchmarks.task_count import TaskCount
+from inlay.agents.models.remote import open_client
 from tests.support.agents import publish
 from tests.support.person import Person
 from tests.support.server import Server
@@ -59,6 +60,14 @@ async def time_walks(server: Server, person: Person) -> None:
                 )
 
 
+async def time_model(model: PacedModel) -> None:
+    """An llm step includes this."""
+    body = {"messages": [{"role": "user", "content": order(1)}]}
+    async with open_client() as http:
+        taken = await median_ms(lambda: http.post(f"{model.url}/chat/completions", json=body), 200)
+    report("a bare call of that model", f"{taken:.2f} ms")
+
+
 async def park_many(server: Server, person: Person) -> None:
     assert server.process
     process, tasks = psutil.Process(server.process.pid), TaskCount(server)
@@ -85,6 +94,7 @@ async def main() -> None:
         server.add_tools(COUNT)
         operator = server.person(operator=True)
         await time_walks(server, operator)
+        await time_model(model)
         await park_many(server, operator)
 
 
