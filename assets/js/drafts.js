@@ -3,6 +3,7 @@
 import { create } from "zustand";
 
 const PREFIX = "inlay.draft.";
+const WRITER = "inlay.writer";
 const BLANK = { text: "", pasted: "", key: "" };
 
 const useDrafts = create(() => ({}));
@@ -41,6 +42,17 @@ export function settleDraft({ key, conversation }) {
 
 export function forgetDrafts(scope = "") {
   for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX + scope)) localStorage.removeItem(name);
+}
+
+/** A sign-in can expire or be replaced with no sign-out, and the next person must not get the drafts. */
+export function claimDrafts(user) {
+  const writer = localStorage.getItem(WRITER);
+  if (writer === user) return;
+  if (writer) {
+    forgetDrafts();
+    useDrafts.setState({}, true);
+  }
+  localStorage.setItem(WRITER, user);
 }
 
 /** Laying out a very long paste would stall every later keystroke, so it stays out of the text box. */

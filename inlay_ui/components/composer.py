@@ -84,14 +84,17 @@ def _form(scope: Any, on_submit: Any, buttons: Any, fields: Any = None) -> rx.Co
 
 
 def _input_field(wanted: Any) -> rx.Component:
+    field: Any = {"name": f"{INPUT_PREFIX}{wanted.name}", "required": wanted.required, "class_name": "field"}
+    options = rx.fragment(
+        rx.el.option(wanted.hint, value=""),
+        rx.foreach(wanted.choices, lambda pair: rx.el.option(pair[1], value=pair[0])),
+    )
     return rx.el.label(
         rx.el.span(wanted.name, rx.cond(~wanted.required, " (optional)", ""), class_name="label"),
-        rx.el.input(
-            name=f"{INPUT_PREFIX}{wanted.name}",
-            placeholder=wanted.hint,
-            required=wanted.required,
-            class_name="field",
+        rx.cond(
+            wanted.choices, rx.el.select(options, **field), rx.el.input(placeholder=wanted.hint, **field)
         ),
+        key=f"{Agents.bound} {wanted.name}",
     )
 
 

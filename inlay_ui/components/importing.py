@@ -6,9 +6,10 @@ import reflex as rx
 
 from inlay.core.errors import Problem
 from inlay.core.transfer import ImportReport
-from inlay_ui.browser import call, callback, url_part, view
+from inlay_ui.browser import call, callback, set_view, url_part, view
 from inlay_ui.components import kit
-from inlay_ui.state.agents import Agents
+from inlay_ui.components.prompts import labelled
+from inlay_ui.state.agents import DEFAULT_AGENT, Agents
 
 DIALOG = "import"
 
@@ -61,7 +62,12 @@ def _outcome(report: Any) -> rx.Component:
 def import_dialog() -> rx.Component:
     upload = view("upload", None, Upload)
     busy = upload & ~upload.finished
-    url = f"/api/imports?progress=true&agent={url_part(Agents.bound)}"
+    agent = view("import_agent", "") | Agents.import_targets[0] | DEFAULT_AGENT
+    url = f"/api/imports?progress=true&agent={url_part(agent)}"
+    targets = rx.foreach(Agents.import_targets, lambda each: rx.el.option(Agents.titles[each], value=each))
+    target = kit.select(
+        "Carry on with", targets, value=agent, on_change=lambda chosen: set_view("import_agent", chosen)
+    )
     ended = rx.cond(
         upload.problem,
         kit.notice("circle-alert", upload.problem.detail, tone="danger"),
@@ -70,10 +76,8 @@ def import_dialog() -> rx.Component:
     return kit.dialog(
         DIALOG,
         "Import conversations",
-        kit.muted(
-            "Choose an export from ChatGPT, Open WebUI or Inlay, or a JSON list of messages. ",
-            f"You can carry on with them in {Agents.titles.get(Agents.bound, Agents.bound)}.",
-        ),
+        kit.muted("Choose an export from ChatGPT, Open WebUI or Inlay, or a JSON list of messages."),
+        labelled("Carry on with", target),
         rx.el.input(
             type="file",
             aria_label="File to import",

@@ -121,7 +121,7 @@ def turn_end(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Compone
             ("error", kit.notice("circle-alert", end["detail"], retry, tone="danger", role="alert")),
             ("cancelled", kit.notice("circle-stop", stopped, retry, class_name="notice aside")),
             ("limit", aside("The reply reached the model's length limit. Ask it to go on.")),
-            ("blocked", aside("The model declined to answer. Try putting it another way.")),
+            ("blocked", aside("The agent declined to go on. Try putting it another way.")),
             rx.fragment(),
         ),
     )

@@ -70,6 +70,7 @@ def chat_page(header: rx.Component, *children: Any, beside: Any = None) -> rx.Co
         conversation_menu(),
         import_dialog(),
         shortcuts_dialog(),
+        watch(Agents.user, lambda user: action("drafts.claimDrafts", user)),
         # A refusal is about the conversation in which it came.
         watch(route_param("id") | "new", lambda _: Toast.dismiss),
         class_name="chat",

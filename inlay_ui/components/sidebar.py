@@ -129,11 +129,18 @@ def history_filters() -> rx.Component:
     )
 
 
+def sign_out_button(class_name: str) -> rx.Component:
+    leave = [action("drafts.forgetDrafts"), action("view.submitForm", "signout")]
+    return rx.fragment(
+        rx.el.form(id="signout", action="/signout", method="post"),
+        kit.button(kit.icon("log-out"), "Sign out", class_name=class_name, on_click=leave),
+    )
+
+
 def _user_menu() -> rx.Component:
     def page(symbol: str, label: str, to: str) -> rx.Component:
         return kit.link(kit.icon(symbol), label, to=to, class_name="item")
 
-    sign_out = [action("drafts.forgetDrafts"), action("view.submitForm", "signout")]
     return kit.menu(
         "user-menu",
         page("user-round", "Account", "/account"),
@@ -150,8 +157,7 @@ def _user_menu() -> rx.Component:
             custom_attrs=keys("Show these shortcuts"),
         ),
         rx.el.hr(),
-        kit.menu_item("log-out", "Sign out", on_click=sign_out),
-        rx.el.form(id="signout", action="/signout", method="post"),
+        sign_out_button("item"),
     )
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import reflex as rx
 
 from inlay.core.accounts import MAX_LABEL, MIN_PASSWORD
-from inlay_ui.browser import action, view
+from inlay_ui.browser import view
 from inlay_ui.components import kit
 from inlay_ui.components.console import name, once_loaded, polling
 from inlay_ui.components.prompts import ask, confirmation, labelled, shown_once
 from inlay_ui.components.shell import plain_page
+from inlay_ui.components.sidebar import sign_out_button
 from inlay_ui.components.tables import DAY, Column, local_time, section, table
 from inlay_ui.state.account import OwnAccount, Token
 
@@ -17,7 +18,6 @@ _LIFETIMES = {"30": "30 days", "90": "90 days", "365": "A year", "": "No expiry"
 
 
 def _identity() -> rx.Component:
-    sign_out = [action("drafts.forgetDrafts"), action("view.submitForm", "signout")]
     return kit.row(
         rx.el.span(OwnAccount.name[:1].upper(), class_name="avatar", aria_hidden="true"),
         rx.el.div(
@@ -25,8 +25,7 @@ def _identity() -> rx.Component:
             kit.muted(rx.cond(OwnAccount.operator, "Operator", "Member")),
             class_name="grow",
         ),
-        rx.el.form(id="signout", action="/signout", method="post"),
-        kit.button(kit.icon("log-out"), "Sign out", on_click=sign_out),
+        sign_out_button("button"),
         extra_class="identity",
     )
 

@@ -1,5 +1,6 @@
 """Who is here, which agents they may use, and the one that the page is bound to."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,8 @@ class Input:
     name: str
     hint: str
     required: bool
+    choices: dict[str, str]
+    """Labels, by what the form sends; empty for an input that is typed."""
 
 
 @dataclass
@@ -44,6 +47,11 @@ def _cannot_start(info: AgentInfo) -> str:
     return ""
 
 
+def _can_carry_on(info: AgentInfo) -> bool:
+    needs_inputs = any("default" not in schema for schema in info.signature.inputs.values())
+    return info.interactive and not needs_inputs and not _cannot_start(info)
+
+
 def _version_note(info: AgentInfo) -> str:
     if info.version < 0:
         return f"This is a draft of {info.title}. Only operators can try it."
@@ -51,6 +59,23 @@ def _version_note(info: AgentInfo) -> str:
         published = info.published_version
         return f"This conversation runs version {info.version} of {info.title}. New ones use {published}."
     return ""
+
+
+def _label(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _input(name: str, schema: dict[str, Any]) -> Input:
+    about = str(schema.get("description", schema.get("type", "")))
+    default = f"Default: {_label(schema['default'])}" if schema.get("default", "") != "" else ""
+    # The form's text is read as JSON unless the input is a string.
+    sent = _label if schema.get("type") == "string" else json.dumps
+    return Input(
+        name=name,
+        hint=about if "description" in schema else default or about,
+        required="default" not in schema,
+        choices={sent(each): _label(each) for each in schema.get("enum", [])},
+    )
 
 
 def _on_screen(info: AgentInfo, conversation: str) -> AgentOnScreen:
@@ -65,10 +90,7 @@ def _on_screen(info: AgentInfo, conversation: str) -> AgentOnScreen:
         version_note=_version_note(info),
         has_draft=info.draft_version is not None and info.version > 0,
         built_in_model=info.built_in_model,
-        inputs=[
-            Input(name, str(schema.get("description", schema.get("type", ""))), "default" not in schema)
-            for name, schema in info.signature.inputs.items()
-        ],
+        inputs=[_input(name, schema) for name, schema in info.signature.inputs.items()],
     )
 
 
@@ -83,6 +105,8 @@ class Agents(rx.State):
     user: rx.Field[str] = rx.field("")
     operator: rx.Field[bool] = rx.field(False)
     titles: rx.Field[dict[str, str]] = rx.field(default_factory=dict)
+    import_targets: rx.Field[list[str]] = rx.field(default_factory=list)
+    """The agents that could carry on with an imported conversation, the default one first."""
     bound: str = rx.LocalStorage(DEFAULT_AGENT, name="inlay.agent")
     """The address's `?agent=`, else the open conversation's agent, else the one used last."""
     shown: rx.Field[AgentOnScreen] = rx.field(default_factory=AgentOnScreen)
@@ -92,6 +116,8 @@ class Agents(rx.State):
         self.user, self.operator = me["name"], me["operator"]
         agents = AgentList.model_validate(await call_api(self, "GET", "/api/agents")).items
         self.titles = {agent.id: agent.title for agent in agents}
+        able = (agent.id for agent in agents if _can_carry_on(agent))
+        self.import_targets = sorted(able, key=lambda agent: agent != DEFAULT_AGENT)
         return {agent.id: agent for agent in agents}
 
     @rx.event

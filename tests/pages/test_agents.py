@@ -14,6 +14,7 @@ from tests.pages.driving import (
     entry,
     history,
     import_messages,
+    open_user_menu,
     opened,
     questions,
     replies,
@@ -138,6 +139,36 @@ async def test_a_pipeline_takes_its_inputs_and_then_says_why_it_is_closed(visit,
     await button(page, "Retry").click()
     await expect(replies(page)).to_have_text("A plan.")
     await expect(composer(page)).to_have_count(0)
+
+
+async def test_inputs_offer_their_choices_and_show_their_defaults(visit, site, user, model):
+    inputs = {"tier": {"enum": ["1", 2], "default": 2}, "diet": {"type": "string", "default": "any"}}
+    nodes = {"plan": {"type": "llm", "system": "{{ tier | tojson }} {{ diet }}"}}
+    script = model.script("A plan.")
+    page = await visit(user, f"/?agent={publish(site, 'Chooser', nodes, inputs=inputs)}")
+    await expect(page.get_by_label("diet")).to_have_attribute("placeholder", "Default: any")
+    await page.get_by_label("tier").select_option(label="1")
+    await composer(page).fill(script.key)
+    await button(page, "Send").click()
+    assert (await script.request()).system == '"1" any'
+
+
+async def test_an_import_goes_to_an_agent_that_can_carry_on(visit, site, user, tmp_path):
+    pipeline = publish(site, "One shot", {"answer": {"type": "llm"}})
+    talker = publish(site, "Talker")
+    page = await visit(user, f"/?agent={pipeline}")
+    await open_user_menu(page)
+    await button(page, "Import").click()
+    target = page.get_by_role("combobox", name="Carry on with")
+    await expect(target).to_contain_text("Talker")
+    await expect(target).not_to_contain_text("One shot")
+    for agent in ("assistant", talker):
+        (tmp_path / "old.json").write_text(f'[{{"role": "user", "content": "For {agent}"}}]')
+        await page.get_by_label("File to import").set_input_files(tmp_path / "old.json")
+        await expect(entry(page, f"For {agent}")).to_have_count(1)
+        await target.select_option(talker)
+    imported = {each["title"]: each["agent"] for each in (await user.history())["items"]}
+    assert imported == {"For assistant": "assistant", f"For {talker}": talker}
 
 
 async def test_an_older_version_is_noted_once_and_a_withdrawn_one_says_why(visit, site, user):

@@ -93,3 +93,16 @@ async def test_a_message_past_the_limit_is_refused_by_name_and_kept(visit, user)
     await button(page, "Remove pasted text").click()
     await expect(button(page, "Send")).to_be_disabled()
     assert (await user.history())["items"] == []
+
+
+async def test_a_draft_does_not_pass_to_the_next_person_who_signs_in(visit, site, user):
+    page = await visit(user)
+    await expect(button(page, f"Menu of {user.name}")).to_be_visible()
+    await composer(page).fill("A private draft")
+    await page.context.clear_cookies()
+
+    following = site.person()
+    await page.goto(site.link(following.name))
+    await expect(button(page, f"Menu of {following.name}")).to_be_visible()
+    await expect(composer(page)).to_have_value("")
+    assert "private" not in str(await page.context.storage_state())

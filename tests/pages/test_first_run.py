@@ -37,6 +37,13 @@ async def test_the_built_in_model_is_fetched_in_sight_called_small_and_answers(v
         assert re.search(r"Downloading.*\d+ of \d+ MB", await page.evaluate("[...said].join()"))
 
 
+def test_the_readmes_program_runs_as_written(site, user):
+    [program] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    env = {"INLAY_URL": site.url, "INLAY_TOKEN": user.token}
+    done = subprocess.run([sys.executable, "-B", "-c", program], env=env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("echo: Name three rivers.\n", "")
+
+
 def test_a_second_start_does_not_build_the_pages(site):
     again = subprocess.run([sys.executable, "-m", "inlay_ui.build"], cwd=ROOT, capture_output=True, text=True)
     assert (again.returncode, again.stderr) == (0, "")
