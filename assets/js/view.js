@@ -31,6 +31,12 @@ export function openDialog(id) {
   dialog.querySelector("input[name]")?.select();
 }
 
+/** The ref of a text box that opens with text in it. */
+export function focusAtEnd(box) {
+  box?.setSelectionRange(box.value.length, box.value.length);
+  box?.focus();
+}
+
 export const focus = (selector) => document.querySelector(selector)?.focus();
 export const isNarrow = () => matchMedia("(max-width: 800px)").matches;
 export const closeDialog = (id) => document.getElementById(id).close();

@@ -5,9 +5,9 @@ entry: name
 nodes:
   name:
     type: llm
-    system: You write headings of two or three words.
+    system: You write short titles.
     # Without a question of its own, a small model answers the note.
-    prompt: 'What is this note about, in two or three words? "{{ message }}"'
+    prompt: 'Give this note a title of three words. Write only the title. Note: "{{ message }}"'
     output: heading
     next: save
   save:

@@ -18,9 +18,14 @@ nodes:
     next: acknowledge
   escalate:
     type: llm
-    prompt: "Write an urgent one-line message to our engineer, asking them to fix this now: {{ summary }}"
+    system: You work in customer support.
+    prompt: >-
+      Write an urgent one-line request to an engineer, starting with "Please fix". The problem: {{ summary }}
     output: alert
   acknowledge:
     type: llm
-    prompt: "Write two friendly sentences telling the customer that we are looking into this: {{ summary }}"
+    system: You work in customer support.
+    prompt: >-
+      Write two friendly sentences to this customer, starting with "Thank you". Say that we are looking into
+      it. The problem: {{ summary }}
     output: acknowledgement

@@ -33,15 +33,14 @@ def message_editor(row: rx.vars.ObjectVar[Row]) -> rx.Component:
             name="text",
             aria_label="Edited text",
             required=True,
-            auto_focus=True,
-            custom_attrs={"onKeyDown": exported("drafts.submitOnEnter")},
+            custom_attrs={"onKeyDown": exported("drafts.submitOnEnter"), "ref": exported("view.focusAtEnd")},
         ),
         kit.row(
             kit.muted(
                 "This starts a new conversation and leaves this one as it is.", extra_class="small grow"
             ),
             cancel,
-            kit.button("Save as fork", look="primary", type="submit"),
+            kit.button("Send as a new chat", look="primary", type="submit"),
         ),
         on_submit=lambda form: [_fork(row, form)],
         class_name="editor",

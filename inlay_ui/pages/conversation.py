@@ -39,10 +39,11 @@ def conversation_header() -> rx.Component:
     origin = conversation("origin")
     fork = kit.link(
         kit.icon("git-branch", 12),
-        "Open the original",
+        rx.el.span("Open the original"),
         to=f"/c/{origin.conversation_id}?at={origin.seq}",
-        class_name="badge",
-        title="This conversation is a fork.",
+        class_name="badge origin",
+        aria_label="Open the original",
+        title="This conversation began as a copy of another.",
     )
     details = kit.icon_button(
         "panel-right",

@@ -125,6 +125,10 @@ async def test_edit_and_regenerate_make_forks_that_link_to_an_untouched_origin(v
     await page.keyboard.press("Escape")
     await expect(page.get_by_role("textbox", name="Edited text")).to_have_count(0)
     await button(questions(page).last, "Edit").click()
+    await page.keyboard.type(", please")
+    await expect(page.get_by_role("textbox", name="Edited text")).to_have_value(
+        f"Question {script.key}, please"
+    )
     await page.get_by_role("textbox", name="Edited text").fill("Better question")
     await page.keyboard.press("Enter")
     await expect(replies(page)).to_have_text(["echo: Opening", "echo: Better question"])

@@ -10,11 +10,13 @@ commands = typer.Typer()
 @commands.command()
 def backup(file: Path) -> None:
     """Write the database, inlay.toml and the tools to one zip file. The server may be running."""
+    from rich.filesize import decimal
+
     from inlay.config.settings import Config
     from inlay.service import backups
 
     backups.back_up(Config(), file)
-    print(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB). It holds everyone's conversations.")
+    print(f"Wrote {file} ({decimal(file.stat().st_size)}). It holds everyone's conversations.")
 
 
 @commands.command()
