@@ -34,8 +34,8 @@ async def test_publishing_takes_an_operators_approval_of_what_was_reviewed(opera
     assert (await operator.ok("POST", "/api/agents", {**file, "digest": digest}))["version"] == 1
     review = await operator.ok("POST", "/api/agents/review", wider)
     assert (review["added"], review["removed"]) == (
-        ["Takes up to 5 turn(s) an invocation"],
-        ["Takes up to 1 turn(s) an invocation"],
+        ["Has a turn limit of 5 when a program calls it"],
+        ["Has a turn limit of 1 when a program calls it"],
     )
     assert '+    "max_turns": 5' in review["diff"]
 

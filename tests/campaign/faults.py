@@ -28,7 +28,8 @@ class Faults:
     def _one_of(self, nodes, chance):
         node = chance.choice(nodes)
         with self._busy[node]:
-            assert node.process.poll() is None, f"A process died by itself:\n{node.output[-2000:]}"
+            code = node.process.poll()
+            assert code is None, f"A process died by itself, with status {code}:\n{node.output[-2000:]}"
             yield node
 
     def _kill(self, nodes, chance, how=signal.SIGKILL):

@@ -12,7 +12,7 @@ _SOURCES = {"python": "Python tool", "mcp": "MCP tool", "client": "client tool"}
 def abilities_of(agent: FrozenAgent) -> list[str]:
     grant = agent.definition.grant
     users = "everyone" if grant.users is None else ", ".join(["operators", *grant.users])
-    abilities = [f"Is open to {users}", f"Takes up to {grant.max_turns} turn(s) an invocation"]
+    abilities = [f"Is open to {users}", f"Has a turn limit of {grant.max_turns} when a program calls it"]
     if agent.definition.native is not None:
         abilities.append(f"Runs the coding agent {agent.definition.native} on the server")
         abilities += ["Can be chatted with"] * grant.chat + ["Retains sessions"] * grant.retain_sessions

@@ -149,7 +149,7 @@ async def control(
         offer = offer_of(resources, caller, log)
         max_turns = min(invocation.max_turns, offer.grant.max_turns)
         if turn + 1 >= max_turns:
-            raise TurnLimit(f"The grant allows {max_turns} turn(s), and all are used. Close the invocation.")
+            raise TurnLimit(f"The grant's turn limit of {max_turns} is reached. Close the invocation.")
         if log.head.invocation_id is None or log.head.closing:
             raise Conflict("The invocation has ended. Its settlement says how.", code="closed")
         text = wanted.instructions or ""
