@@ -94,8 +94,11 @@ async def main() -> None:
     options = parser.parse_args()
     with paced_model() as model, inlay_server(model.toml(), options.database, pages=True) as server:
         async with async_playwright() as playwright:
-            await soak(server, await launch_chromium(playwright), options.minutes)
-        report("errors in the server's log", str(server.output.count('"level": "error"')))
+            try:
+                await soak(server, await launch_chromium(playwright), options.minutes)
+            finally:
+                errors = [line for line in server.output.splitlines() if '"level": "error"' in line]
+                report("errors in the server's log", "\n".join([str(len(errors)), *errors[:5]]))
 
 
 if __name__ == "__main__":

@@ -115,3 +115,22 @@ async def test_erased_words_leave_the_files_and_other_shards_are_not_rewritten(t
         assert await store.read(first_shard) == untouched
         assert await found(store, "quetzalcoatlus", narrow=true()) == []
         assert await found(store, "neighbour") == [(neighbour, 1)]
+
+
+async def test_the_index_outlasts_thousands_of_deletions(tmp_path, monkeypatch):
+    monkeypatch.setattr(search_sqlite, "SHARD_CHARACTERS", 10**9)
+    async with open_store(Config(tmp_path)) as store:
+        long_text = " ".join(f"word{number}" for number in range(1000))
+        first, second = await create(store, long_text), await create(store, "kept word7")
+
+        def come_and_go(transaction):
+            for key in range(second + 1, second + 2500):
+                search.add(transaction.connection, 1, key, [(1, "passing")])
+                search.remove(transaction.connection, 1, key, [(1, "passing")])
+                search.purge(transaction.connection)
+
+        await store.write(come_and_go, slow=True)
+        assert await found(store, "word7") == [(second, 1), (first, 1)]
+        await delete(store, second)
+        assert (await found(store, "word7"), await found(store, "kept")) == ([(first, 1)], [])
+    assert b"kept" not in (tmp_path / "inlay.db").read_bytes()

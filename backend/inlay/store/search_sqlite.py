@@ -14,6 +14,9 @@ from inlay.store.database import sqlite_of
 
 SHARD_CHARACTERS = 12_000_000
 """A shard that has indexed this much takes no further conversation."""
+STRUCTURE_BYTES = 1000
+"""In SQLite 3.40 each merge adds levels to a table's structure, two bytes each, and at 2,000 levels the
+table can no longer be read. A shard whose structure has grown to this size is written anew."""
 SEQ_BITS = 24
 SEQ_MASK = (1 << SEQ_BITS) - 1
 
@@ -89,6 +92,22 @@ def purge(connection: Connection) -> None:
     stale = "UPDATE search_shards SET has_removed = 0 WHERE has_removed RETURNING first"
     for shard in connection.exec_driver_sql(stale).scalars().all():
         _merge(connection, shard)
+        structure = f"SELECT length(block) FROM search_{shard}_data WHERE id = 10"
+        if connection.exec_driver_sql(structure).scalar_one() > STRUCTURE_BYTES:
+            _write_anew(connection, shard)
+
+
+def _write_anew(connection: Connection, shard: int) -> None:
+    execute, name = sqlite_of(connection).execute, f"search_{shard}"
+    execute(f"CREATE VIRTUAL TABLE temp.indexed_terms USING fts5vocab(main, {name}, instance)")
+    kept = execute(
+        "SELECT json_group_object(doc, terms) FROM (SELECT CAST(doc AS TEXT) AS doc,"
+        " group_concat(term, ' ') AS terms FROM indexed_terms GROUP BY indexed_terms.doc)"
+    ).fetchall()[0]
+    execute("DROP TABLE indexed_terms")
+    execute(f"INSERT INTO {name} ({name}) VALUES ('delete-all')")
+    execute(f"INSERT INTO {name} (rowid, terms) SELECT {_GIVEN}", kept)
+    _merge(connection, shard)
 
 
 def match(connection: Connection, user_id: int, query: Query, among: list[int] | None) -> dict[int, int]:
