@@ -265,3 +265,11 @@ def test_stored_records_that_changed_are_refused():
     assert Records.unpack(packed, checksum) == records
     with pytest.raises(TurnFailure, match="damaged"):
         Records.unpack(packed[:-1], checksum)
+
+
+async def test_a_scratch_folder_that_cannot_be_made_fails_the_start_clearly(home, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(home / "absent"))
+    with pytest.raises(TurnFailure) as failure:
+        async with running(home, client_settings()):
+            pass
+    assert failure.value.detail == "coder could not be started: No such file or directory."

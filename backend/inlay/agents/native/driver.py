@@ -70,11 +70,13 @@ class NativeAgent:
     async def _spawn(
         cls, config: Config, name: str, records: Records | None, files: Mapping[str, str]
     ) -> Self:
-        launch = await asyncio.to_thread(prepare, config, name, records=records, files=files)
+        launch = None
         try:
+            launch = await asyncio.to_thread(prepare, config, name, records=records, files=files)
             return cls(launch, await AgentProcess.spawn(launch))
         except OSError as error:
-            remove_tree(launch.scratch)
+            if launch:
+                remove_tree(launch.scratch)
             raise TurnFailure("agent_crashed", f"{name} could not be started: {error.strerror}.") from None
 
     async def _open(self, records: Records | None) -> None:
