@@ -118,6 +118,20 @@ async def test_a_number_too_large_to_read_back_is_never_stored(server, member):
     assert "too many digits" in ending(snapshot)["detail"]
 
 
+async def test_a_value_nested_as_deeply_as_allowed_is_bound_and_passed_on(server, member):
+    deepest = json.loads("[" * 64 + "1" + "]" * 64)
+    nodes = {
+        "a": {"type": "tool", "tool": "ask", "output": "got", "next": "b"},
+        "b": {"type": "tool", "tool": "ask", "arguments": {"value": "{{ got[0] }}"}},
+    }
+    conversation = await member.start("go", publish(server, nodes, client_tools={"ask": {}}))
+    [call] = (await member.at_rest(conversation))["pending_tools"]
+    await member.do(conversation, "tool-results", {"call_id": call["call_id"], "output": deepest})
+    snapshot = await member.at_rest(conversation)
+    assert snapshot["bindings"] == {"got": deepest}
+    assert [each["arguments"] for each in snapshot["pending_tools"]] == [{"value": deepest[0]}]
+
+
 async def test_reasoning_goes_back_with_calls_that_follow_a_blank_reply(server, member, model):
     script = model.script([Reasoning("Who?"), "\n\n", Call("whoami")], "Done.")
     await member.at_rest(await member.start(script.key, publish(server, {"a": llm(tools=["whoami"])})))

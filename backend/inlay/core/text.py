@@ -23,6 +23,11 @@ def mend_value(value: Any) -> Any:
     return _mend_nested(value, MAX_NESTING)
 
 
+def mend_wrapped(data: Any) -> Any:
+    """Like `mend_value`, for the few levels of our own that a row puts around such a value."""
+    return _mend_nested(data, MAX_NESTING + 8)
+
+
 def _mend_nested(value: Any, levels: int) -> Any:
     if isinstance(value, str):
         return mend(value)

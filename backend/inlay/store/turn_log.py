@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from inlay.core.position import OpenCall
 from inlay.core.rows import Cause, Kind, RowState, Usage
-from inlay.core.text import StreamMender, mend, mend_value
+from inlay.core.text import StreamMender, mend, mend_wrapped
 from inlay.store.log import ConversationLog, Transaction
 from inlay.store.tables import Head
 from inlay.store.writer import INSERT_CHUNKS, Superseded, Write, Writer
@@ -88,7 +88,7 @@ class TurnLog:
         self, kind: Kind, text: str = "", *, path: str = "", data: dict[str, Any] | None = None
     ) -> int:
         """Add a closed row and return its seq."""
-        text, data = mend(text), mend_value(data)
+        text, data = mend(text), mend_wrapped(data)
         # A node row alone is not worth a commit: it rides with whatever the node does next.
         self._step(lambda log: log.append(kind, text, path=path, data=data), urgent=kind != "node")
         self._said_more |= bool(text) or kind == "tool_result"
@@ -110,7 +110,7 @@ class TurnLog:
 
     def put_call(self, call: OpenCall) -> None:
         """Record a call that has no result yet, or its new state."""
-        stored = mend_value(call.model_dump())
+        stored = mend_wrapped(call.model_dump())
 
         def put(log: ConversationLog) -> None:
             calls = {each["call_id"]: each for each in log.head.calls}
@@ -168,7 +168,7 @@ class TurnLog:
     def text_ended(self, row: StreamingRow, state: RowState, data: dict[str, Any] | None) -> None:
         if row.seq is None or row not in self._open:
             return
-        seq, text, data = row.seq, row.text, mend_value(data)
+        seq, text, data = row.seq, row.text, mend_wrapped(data)
         del self._open[row]
         self._grown.pop(row, None)
         self._said_more = True
