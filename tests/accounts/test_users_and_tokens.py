@@ -1,8 +1,12 @@
 import asyncio
 import stat
 
+import httpx
+import pytest
+
 from tests.accounts.browsing import PASSWORD, alert
 from tests.operator.turns import hold
+from tests.support.model_server import Gate
 from tests.support.person import Person, of_kind, refusal
 
 
@@ -69,6 +73,36 @@ async def test_revoking_a_token_ends_its_streams_and_no_others(server, member, b
         await member.send(conversation, "Still here")
         await kept.until_shown("Still here")
     assert (await program.request("GET", "/api/me")).status_code == 401
+
+
+async def revoke(server, person):
+    await asyncio.to_thread(server.cli, "token", "revoke", person.token)
+
+
+@pytest.mark.parametrize("awaited", ["turns/0", "settlement"])
+async def test_revoking_a_token_ends_its_long_polls(server, member, model, awaited):
+    gate = Gate()
+    wanted = {"agent": "assistant", "instructions": model.script([gate, "A secret."]).key}
+    invocation = (await member.ok("POST", "/api/invocations", wanted))["id"]
+    polling = asyncio.create_task(member.request("GET", f"/api/invocations/{invocation}/{awaited}?wait=30"))
+    await revoke(server, member)
+    assert (await polling).status_code == 401
+    gate.release()
+
+
+async def test_revoking_a_token_cuts_off_its_download(server, member):
+    # More than the sockets can buffer.
+    messages = [{"role": "user", "content": "-" * 1_000_000}] * 30
+    made = await member.ok("POST", "/api/conversations/import", {"agent": "assistant", "messages": messages})
+    async with (
+        member.events(made["id"], after_seq=30) as stream,
+        member.http() as http,
+        http.stream("GET", "/api/export") as download,
+    ):
+        await revoke(server, member)
+        await stream.until_event("error")
+        with pytest.raises(httpx.TransportError):
+            await download.aread()
 
 
 async def test_a_token_cannot_make_a_way_in_that_outlasts_it(member):

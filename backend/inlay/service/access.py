@@ -4,10 +4,10 @@ import asyncio
 import hashlib
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import bindparam, insert, select
 
@@ -19,6 +19,7 @@ from inlay.store.prepared import Prepared
 from inlay.store.store import Store
 from inlay.store.tables import audit, credentials, users
 
+T = TypeVar("T")
 CredentialKind = Literal["token", "session", "link"]
 
 _VALID = (
@@ -115,6 +116,21 @@ class Access:
             yield
         finally:
             del self._streams[end]
+
+    async def while_allowed(self, caller: Caller, wait: Coroutine[Any, Any, T]) -> T:
+        """A long poll ends when a stream would."""
+        refusals: list[InlayError] = []
+        waiting = asyncio.create_task(wait)
+
+        def end(error: InlayError) -> None:
+            refusals.append(error)
+            waiting.cancel()
+
+        with self.watching(caller, end):
+            try:
+                return await waiting
+            except asyncio.CancelledError as cancelled:
+                raise (refusals[0] if refusals else cancelled) from None
 
     def end_all(self, error: InlayError) -> None:
         self._ended = error

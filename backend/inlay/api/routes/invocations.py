@@ -1,6 +1,7 @@
 """Flows and finite invocations."""
 
-from typing import Annotated, Literal
+from collections.abc import Coroutine
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel
@@ -21,7 +22,8 @@ class Accepted(BaseModel):
     status: Literal["accepted"] = "accepted"
 
 
-def _or_not_yet(found: BaseModel | None) -> Response:
+async def _long_poll(called: Called, wait: Coroutine[Any, Any, BaseModel | None]) -> Response:
+    found = await called.access.while_allowed(called.caller, wait)
     return Response(status_code=204) if found is None else JsonResponse(found.model_dump(exclude_none=True))
 
 
@@ -63,7 +65,9 @@ async def abort_invocation(called: Called, invocation_id: Identifier) -> Accepte
 async def read_reply(
     called: Called, invocation_id: Identifier, turn: Annotated[int, Path(ge=0, le=MAX_NUMBER)], wait: Wait = 0
 ) -> Response:
-    return _or_not_yet(await invocations.reply(called.resources, called.caller, invocation_id, turn, wait))
+    return await _long_poll(
+        called, invocations.reply(called.resources, called.caller, invocation_id, turn, wait)
+    )
 
 
 @router.get(
@@ -72,4 +76,6 @@ async def read_reply(
     responses={204: {"description": "Still open"}},
 )
 async def read_settlement(called: Called, invocation_id: Identifier, wait: Wait = 0) -> Response:
-    return _or_not_yet(await invocations.settlement(called.resources, called.caller, invocation_id, wait))
+    return await _long_poll(
+        called, invocations.settlement(called.resources, called.caller, invocation_id, wait)
+    )

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from inlay.api.parameters import AgentName, Called, IdempotencyKey, Targeted
 from inlay.api.responses import JsonResponse, problem_of
@@ -104,17 +105,25 @@ async def export_all(called: Called, format: ExportFormat = "json", agent: Agent
     """All of the caller's conversations, as one JSON document or a zip of Markdown files."""
     from inlay.service.transfer import exporting
 
-    return _attachment(*exporting.export_all(called.resources, called.caller, format, agent))
+    return _Attachment(called, *exporting.export_all(called.resources, called.caller, format, agent))
 
 
 @router.get("/conversations/{conversation_id}/export", response_class=StreamingResponse)
 async def export_one(called: Called, target: Targeted, format: ExportFormat = "json") -> Response:
     from inlay.service.transfer import exporting
 
-    return _attachment(*await exporting.export_one(called.resources, called.caller, target, format))
+    return _Attachment(called, *await exporting.export_one(called.resources, called.caller, target, format))
 
 
-def _attachment(name: str, media_type: str, chunks: Iterator[bytes]) -> Response:
-    in_ascii = name.encode("ascii", "replace").decode().replace("?", "_")
-    disposition = f"attachment; filename=\"{in_ascii}\"; filename*=UTF-8''{quote(name)}"
-    return StreamingResponse(chunks, media_type=media_type, headers={"Content-Disposition": disposition})
+class _Attachment(StreamingResponse):
+    """A download, which is cut off if its caller loses access."""
+
+    def __init__(self, called: Called, name: str, media_type: str, chunks: Iterator[bytes]) -> None:
+        in_ascii = name.encode("ascii", "replace").decode().replace("?", "_")
+        disposition = f"attachment; filename=\"{in_ascii}\"; filename*=UTF-8''{quote(name)}"
+        super().__init__(chunks, media_type=media_type, headers={"Content-Disposition": disposition})
+        self._called = called
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._called.access.watching(self._called.caller, lambda _error: scope["abort"]()):
+            await super().__call__(scope, receive, send)
