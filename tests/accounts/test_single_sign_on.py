@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from inlay.config.oidc import OidcSettings
 from tests.accounts.browsing import PASSWORD, alert
+from tests.operator.turns import publish_chat
 from tests.support.server import Server, unique
 
 
@@ -104,15 +105,27 @@ async def test_only_a_verified_address_takes_up_a_prepared_account(operator, new
     name, browser = "operator@example.org", new_browser()
     await operator.ok("POST", "/api/operator/users", {"name": name, "operator": True})
 
-    for claimed in ("admin", name):
-        refused = browser.get(approve(browser, preferred_username=claimed, groups=["contractors"]))
-        assert "belongs to another account" in alert(refused)
+    refused = browser.get(approve(browser, preferred_username="admin", groups=["contractors"]))
+    assert "belongs to another account" in alert(refused)
+    browser.get(approve(browser, preferred_username=name, groups=["contractors"]))
+    assert browser.get("/api/me").json() == {"name": "operator-example.org", "operator": False}
     browser.get(approve(browser, "rightful", email=name, email_verified=True))
     assert browser.get("/api/me").json() == {"name": name, "operator": True}
     assert browser.get(approve(browser, "successor", email=name, email_verified=True)).status_code == 409
 
     await operator.ok("PATCH", f"/api/operator/users/{name}", {"disabled": True})
     assert "disabled" in alert(browser.get(approve(browser, "rightful", email=name, email_verified=True)))
+
+
+def test_a_name_in_a_grant_is_not_taken_by_whoever_claims_it(server, new_browser, approve):
+    agent, browser = publish_chat(server, grant={"users": ["Payroll", "payroll@example.org"]}), new_browser()
+
+    refused = browser.get(approve(browser, preferred_username="payroll", groups=["contractors"]))
+    assert ("grant" in alert(refused), browser.name) == (True, None)
+    browser.get(approve(browser, preferred_username="payroll@example.org", groups=["contractors"]))
+    assert browser.get(f"/api/agents/{agent}").status_code == 403
+    browser.get(approve(browser, email="payroll@example.org", email_verified=True))
+    assert browser.get(f"/api/agents/{agent}").status_code == 200
 
 
 def test_the_providers_answer_works_once_and_only_in_the_browser_that_asked(new_browser, approve):

@@ -14,6 +14,7 @@ from inlay.core.errors import Conflict, Forbidden, InlayError, NotFound, Unautho
 from inlay.core.text import shorten
 from inlay.runtime.resources import Resources
 from inlay.service import accounts, signin
+from inlay.store import catalog
 from inlay.store.log import Transaction
 from inlay.store.tables import users
 
@@ -131,9 +132,16 @@ def _user_for(transaction: Transaction, settings: OidcSettings, claims: Mapping[
     if known := connection.execute(select(users).where(users.c.oidc_subject == subject)).first():
         return known
     email = _verified_email(claims)
-    name = email.lower() if email else accounts.name_like(claims.get("preferred_username") or claims["sub"])
+    # People may choose their own user name at the provider, so it must never pass for an address.
+    chosen = (claims.get("preferred_username") or claims["sub"]).replace("@", " ")
+    name = email.lower() if email else accounts.name_like(chosen)
     user = accounts.find_user(connection, name)
     if user is None:
+        if not email and name.lower() in catalog.granted_names(connection):
+            raise Conflict(
+                f"An agent's grant names {name}, and only a verified email address can claim such a name. "
+                "Ask an operator to take it out of the grant until you have signed in."
+            )
         user = accounts.insert_user(transaction, name, operator=False)
     elif user.oidc_subject is not None or not email or "@" not in email:
         # Only a verified address proves that the account which an operator prepared is meant for this person.
