@@ -213,12 +213,16 @@ async def many_tabs(bench: Bench, count: int) -> None:
                 await tabs[0].evaluate("() => { open(location.href); }")
             tabs.append(await opened.value)
             await tabs[-1].locator(".history .title").first.wait_for()
-        before, began = cpu_s(bench.server.process.pid), time.perf_counter()
+        for tab in tabs:
+            await tab.evaluate(f"() => {{ window.outcome = shown('.markdown > :last-child', '{END}'); }}")
+        before, began = cpu_s(bench.server.process.pid), time.time()
         gate.release()
         await bench.user.at_rest(conversation)
-        ended = time.perf_counter()
-        await asyncio.gather(*(tab.get_by_text(END).wait_for() for tab in tabs))
-        lag, used = time.perf_counter() - ended, cpu_s(bench.server.process.pid) - before
+        ended = time.time()
+        shown_ms = [
+            await tab.evaluate("outcome.then((time) => time + performance.timeOrigin)") for tab in tabs
+        ]
+        lag, used = max(shown_ms) / 1000 - ended, cpu_s(bench.server.process.pid) - before
         report_ms(f"{count} tabs on one turn: from its end until all show it", lag * 1000)
         report("  the server's CPU meanwhile", f"{used:.2f} s in {ended - began:.1f} s")
 
