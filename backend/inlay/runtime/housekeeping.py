@@ -1,6 +1,7 @@
 """Periodic chores. Each is safe to repeat, so every serving or working process does them all."""
 
 import asyncio
+import ctypes
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -29,6 +30,7 @@ async def housekeeping(resources: Resources) -> AsyncIterator[None]:
     chores = [
         asyncio.create_task(every(DEADLINES_EVERY_S, lambda: flows.end_overdue(resources.store))),
         asyncio.create_task(every(SWEEP_EVERY_S, lambda: _sweep(resources))),
+        asyncio.create_task(every(SWEEP_EVERY_S, _return_freed_memory)),
     ]
     try:
         yield
@@ -47,6 +49,12 @@ async def every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         except Exception:
             logger.exception("A periodic chore failed")
         await asyncio.sleep(seconds)
+
+
+async def _return_freed_memory() -> None:
+    """glibc keeps freed memory until it is asked for it. Other C libraries lack the call."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        await asyncio.to_thread(trim, ctypes.c_size_t(0))
 
 
 async def _sweep(resources: Resources) -> None:
