@@ -14,7 +14,7 @@ from inlay.core.errors import Conflict, Forbidden, InlayError, NotFound, Unautho
 from inlay.core.text import shorten
 from inlay.runtime.resources import Resources
 from inlay.service import accounts, signin
-from inlay.store import catalog
+from inlay.store.catalog import Catalog
 from inlay.store.log import Transaction
 from inlay.store.tables import users
 
@@ -99,7 +99,7 @@ async def finish(
     _check_admitted(settings, claims)
     return await resources.store.write(
         lambda transaction: signin.begin_session(
-            transaction, _user_for(transaction, settings, claims), "oidc"
+            transaction, _user_for(transaction, resources.catalog, settings, claims), "oidc"
         )
     )
 
@@ -125,7 +125,9 @@ def _check_admitted(settings: OidcSettings, claims: Mapping[str, Any]) -> None:
     raise Forbidden("Your account is not in a domain or group that may use this server. Ask an operator.")
 
 
-def _user_for(transaction: Transaction, settings: OidcSettings, claims: Mapping[str, Any]) -> Row[Any]:
+def _user_for(
+    transaction: Transaction, catalog: Catalog, settings: OidcSettings, claims: Mapping[str, Any]
+) -> Row[Any]:
     """A user is known by issuer and subject, since an address can change or pass to someone else."""
     transaction.serialize()
     connection, subject = transaction.connection, f"{settings.issuer.rstrip('/')} {claims['sub']}"

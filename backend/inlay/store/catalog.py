@@ -50,14 +50,6 @@ def standing(connection: Connection, agent: str) -> Standing | None:
     return Standing(published, draft, withdrawn, versions)
 
 
-def granted_names(connection: Connection) -> set[str]:
-    """The users that the published grants name, in lower case."""
-    published = (agent_versions.c.agent == agents.c.id) & (agent_versions.c.version == agents.c.published)
-    frozen = connection.scalars(select(agent_versions.c.frozen).join(agents, published))
-    grants = (FrozenAgent.model_validate(each).definition.grant for each in frozen)
-    return {name.lower() for grant in grants for name in grant.users or ()}
-
-
 def add_version(transaction: Transaction, agent: FrozenAgent, author: str, *, draft: bool) -> int:
     """Store the next version and point to it. Drafts count down from -1, and take no version's number."""
     transaction.serialize()
@@ -96,3 +88,12 @@ class Catalog:
         return self.version(
             connection, agent, version if version < 0 else published or version
         ).definition.grant
+
+    def granted_names(self, connection: Connection) -> set[str]:
+        """The users that the published grants name, in lower case."""
+        published = select(agents.c.id, agents.c.published).where(agents.c.published.is_not(None))
+        return {
+            name.lower()
+            for agent, version in connection.execute(published).all()
+            for name in self.grant(connection, agent, version, version).users or ()
+        }
