@@ -1,6 +1,6 @@
 """A large library: import beside live replies, history pages, search, deletion and export.
 
-python -m benchmarks.library [--conversations 100000] [--messages 100000] [--database postgres]
+python -m benchmarks.library [--conversations 100000] [--messages 100000] [--database postgresql]
 """
 
 import argparse
