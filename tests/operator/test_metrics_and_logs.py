@@ -25,6 +25,31 @@ def quote(text: str) -> str:
     raise ValueError(text)
 '''
 
+TRACING_TOOL = '''
+from opentelemetry import trace
+
+import inlay
+
+
+class Printing(trace.NoOpTracer, trace.TracerProvider):
+    def get_tracer(self, *_, **__):
+        return self
+
+    def start_span(self, name, *_, attributes=None, **__):
+        print("Span:", name, attributes, flush=True)
+        return trace.INVALID_SPAN
+
+
+trace.set_tracer_provider(Printing())
+
+
+@inlay.tool
+def traced() -> str:
+    """Traces its own work."""
+    with trace.get_tracer("tool").start_span("its own work"):
+        return "Done."
+'''
+
 
 async def test_metrics_count_turns_failures_tokens_and_what_is_live(server_on_each_database, model):
     server = server_on_each_database
@@ -91,3 +116,20 @@ async def test_logs_are_json_and_hold_no_message_text_or_secret(start_server, mo
     assert {"A turn failed", "A password was refused", "Got %s"} <= {line["message"] for line in lines}
     assert any(failed in line.values() for line in lines)
     assert any(line.get("error", "").endswith("ValueError") for line in lines)
+
+
+async def test_a_tool_that_sets_up_tracing_gets_no_sign_in_link_or_search(start_server, model):
+    server, private = start_server(), unique("private")
+    server.add_tools(TRACING_TOOL)
+    server.publish("{id: tracer, entry: a, nodes: {a: {type: llm, tools: [traced]}}}")
+    member, link, started = server.person(), server.link("admin"), len(server.output)
+
+    await member.at_rest(await member.start(model.script([Call("traced", {})], "Done.").key, "tracer"))
+    await member.history(q=private)
+    with Browser(server) as browser:
+        browser.get(link)
+    server.stop()
+
+    traced = server.output[started:]
+    assert "Span: its own work" in traced
+    assert not [each for each in (private, link.partition("=")[2]) if each in traced]

@@ -44,6 +44,8 @@ def create_api(resources: Resources, access: Access) -> FastAPI:
         # The bundled documentation pages load scripts from another site.
         docs_url=None,
         redoc_url=None,
+        # URLs hold sign-in links and searches, and would go to any tracer that a tool's library sets up.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         default_response_class=JsonResponse,
         responses={"4XX": _PROBLEM, "5XX": _PROBLEM},
