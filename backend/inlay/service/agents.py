@@ -123,7 +123,7 @@ async def publish(
         )
 
     def add(transaction: Transaction) -> int:
-        version = catalog.add_version(transaction, agent, caller.name, draft=draft)
+        version = resources.catalog.add_version(transaction, agent, caller.name, draft=draft)
         record_act(transaction, caller, "draft" if draft else "publish", reviewed.agent, version=version)
         return version
 

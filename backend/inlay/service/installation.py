@@ -9,7 +9,7 @@ from inlay.config.settings import Config
 from inlay.core.definitions import Definition, FrozenAgent, Grant, LlmNode, UserTurnNode
 from inlay.runtime.resources import Resources, open_resources
 from inlay.service import accounts
-from inlay.store import catalog
+from inlay.store.catalog import Catalog
 from inlay.store.log import Transaction
 from inlay.store.tables import settings, users
 
@@ -28,7 +28,7 @@ ASSISTANT = Definition(
 async def open_installation(config: Config) -> AsyncIterator[Resources]:
     async with open_resources(config) as resources:
         if await resources.store.read(_is_new):
-            await resources.store.write(_furnish)
+            await resources.store.write(lambda transaction: _furnish(transaction, resources.catalog))
         yield resources
 
 
@@ -36,7 +36,7 @@ def _is_new(connection: Connection) -> bool:
     return connection.scalar(select(users.c.id).limit(1)) is None
 
 
-def _furnish(transaction: Transaction) -> None:
+def _furnish(transaction: Transaction, catalog: Catalog) -> None:
     transaction.serialize()
     if _is_new(transaction.connection):
         accounts.insert_user(transaction, FIRST_OPERATOR, operator=True)

@@ -50,38 +50,44 @@ def standing(connection: Connection, agent: str) -> Standing | None:
     return Standing(published, draft, withdrawn, versions)
 
 
-def add_version(transaction: Transaction, agent: FrozenAgent, author: str, *, draft: bool) -> int:
-    """Store the next version and point to it. Drafts count down from -1, and take no version's number."""
-    transaction.serialize()
-    agent_id, version = agent.definition.id, agent_versions.c.version
-    span = select(func.min(version), func.max(version)).where(agent_versions.c.agent == agent_id)
-    lowest, highest = transaction.connection.execute(span).one()
-    number = min(lowest or 0, 0) - 1 if draft else max(highest or 0, 0) + 1
-    frozen = agent.model_copy(update={"version": number}).model_dump()
-    transaction.connection.execute(
-        insert(agent_versions).values(
-            agent=agent_id, version=number, frozen=frozen, author=author, created_at=transaction.now
-        )
-    )
-    transaction.upsert(
-        agents, id=agent_id, **({"draft": number} if draft else {"published": number, "draft": None})
-    )
-    return number
-
-
 class Catalog:
     """Versions never change, so each is read once."""
 
     def __init__(self) -> None:
         self._versions: dict[tuple[str, int], FrozenAgent] = {}
+        self._uncommitted: set[tuple[str, int]] = set()
+        """Never cached: if their commit fails, another definition takes the same number."""
+
+    def add_version(self, transaction: Transaction, agent: FrozenAgent, author: str, *, draft: bool) -> int:
+        """Store the next version and point to it. Drafts count down from -1, and use up no number."""
+        transaction.serialize()
+        agent_id, version = agent.definition.id, agent_versions.c.version
+        span = select(func.min(version), func.max(version)).where(agent_versions.c.agent == agent_id)
+        lowest, highest = transaction.connection.execute(span).one()
+        number = min(lowest or 0, 0) - 1 if draft else max(highest or 0, 0) + 1
+        self._uncommitted.add((agent_id, number))
+        transaction.after_commit.append(lambda: self._uncommitted.discard((agent_id, number)))
+        frozen = agent.model_copy(update={"version": number}).model_dump()
+        transaction.connection.execute(
+            insert(agent_versions).values(
+                agent=agent_id, version=number, frozen=frozen, author=author, created_at=transaction.now
+            )
+        )
+        transaction.upsert(
+            agents, id=agent_id, **({"draft": number} if draft else {"published": number, "draft": None})
+        )
+        return number
 
     def version(self, connection: Connection, agent: str, version: int) -> FrozenAgent:
-        if (agent, version) not in self._versions:
-            frozen = connection.scalar(_FROZEN, {"agent": agent, "version": version})
-            if frozen is None:
-                raise NotFound(f"The agent {agent} has no version {version}.", code="unknown_version")
-            self._versions[agent, version] = FrozenAgent.model_validate(frozen)
-        return self._versions[agent, version]
+        if known := self._versions.get((agent, version)):
+            return known
+        frozen = connection.scalar(_FROZEN, {"agent": agent, "version": version})
+        if frozen is None:
+            raise NotFound(f"The agent {agent} has no version {version}.", code="unknown_version")
+        found = FrozenAgent.model_validate(frozen)
+        if (agent, version) not in self._uncommitted:
+            self._versions[agent, version] = found
+        return found
 
     def grant(self, connection: Connection, agent: str, version: int, published: int | None) -> Grant:
         """A pin keeps the behaviour, never the permissions. Only a draft is tried under its own grant."""
