@@ -44,8 +44,8 @@ NOTE_FIRST_ROW = f"""window.shownAt = new Promise((shown) => new MutationObserve
 def store_conversations(server: Server, count: int) -> None:
     """Writes finished one-turn conversations straight to the tables: chatting them would take minutes."""
     chance, now = random.Random(1), time.time()
-    blank = Head(key=0, id="", user_id=0, agent="assistant", version=1, created_at=0, updated_at=0)
-    head = blank.model_dump(exclude={"key"}) | {"title": "Stored", "turn": 0, "last_seq": 2}
+    blank = Head(id="", user_id=0, agent="assistant", version=1, created_at=0, updated_at=0)
+    head = blank.without_key() | {"title": "Stored", "turn": 0, "last_seq": 2}
 
     def write(transaction: Transaction, numbers: range) -> None:
         connection = transaction.connection

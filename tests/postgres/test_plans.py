@@ -1,5 +1,7 @@
 """PostgreSQL plans from statistics, which say that conversations are short and open rows are few."""
 
+from dataclasses import replace
+
 import pytest
 
 from inlay.core.position import Frame
@@ -35,7 +37,7 @@ READS = {
     "progress": lambda connection, head: reading.newest_lifecycle(Path.shown(connection, head)),
     "branch": lambda connection, head: branching.plan(connection, head, head.last_seq - 1),
     "branched window": lambda connection, head: reading.snapshot(
-        connection, head.model_copy(update={"tip_seq": head.last_seq}), reading.Window()
+        connection, replace(head, tip_seq=head.last_seq), reading.Window()
     ),
     "rare word": lambda connection, _: search.find(connection, 1, "hello", SHOWN, 5, 0),
     "common word": lambda connection, _: search.find(connection, 1, "common", SHOWN, 5, 0),

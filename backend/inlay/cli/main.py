@@ -26,7 +26,7 @@ COMMAND_MODULES = (
 def create_app() -> typer.Typer:
     app = typer.Typer(
         help="Durable conversations with AI agents. Data and inlay.toml live in INLAY_HOME.",
-        callback=startup.begin,
+        callback=startup.defer_models,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -38,6 +38,7 @@ def create_app() -> typer.Typer:
 
 
 def main() -> None:
+    startup.begin()
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     try:
         create_app()()

@@ -21,7 +21,6 @@ def begin() -> None:
     atexit.register(gc.freeze)
     # httpx's own command line, and the error pages of Alembic's templates, would bring in Rich and Pygments.
     _hide("httpx._main", "mako.ext.pygmentplugin")
-    _defer_models()
 
 
 def end() -> None:
@@ -44,7 +43,7 @@ def _hide(*modules: str) -> list[str]:
     return [name for name in modules if sys.modules.setdefault(name, None) is None]  # pyright: ignore[reportArgumentType]
 
 
-def _defer_models() -> None:
+def defer_models() -> None:
     """A model then builds its validator when it is first used. Of several hundred, a process uses a few."""
     from pydantic import BaseModel
     from pydantic.warnings import UnsupportedFieldAttributeWarning

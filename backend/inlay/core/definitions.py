@@ -16,28 +16,34 @@ BindingName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 class BaseNode(Section):
-    next: Name | None = None
-    """The node that follows. Without one, the walk ends."""
+    next: Name | None = Field(default=None, description="The node that follows. Without one, the walk ends.")
 
 
 class LlmNode(BaseNode):
     type: Literal["llm"]
     model: str = "default"
-    system: str | None = None
-    """A template for the whole system message."""
-    prompt: str | None = None
-    """A template for a user message that is added to the history when the node begins."""
-    tools: list[str] = []
-    """Python tools and client tools by name; MCP tools as `server.tool` or `server.*`."""
-    knowledge: list[Name] = []
-    """Collections that are searched for the message, and whose passages the answer cites."""
+    system: str | None = Field(default=None, description="A template for the whole system message.")
+    prompt: str | None = Field(
+        default=None,
+        description="A template for a user message that is added to the history when the node begins.",
+    )
+    tools: list[str] = Field(
+        default=[],
+        description="Python tools and client tools by name; MCP tools as `server.tool` or `server.*`.",
+    )
+    knowledge: list[Name] = Field(
+        default=[],
+        description="Collections that are searched for the message, and whose passages the answer cites.",
+    )
     output: BindingName | None = None
-    output_schema: Schema | None = None
-    """A JSON Schema that the answer must fit. The output is then the parsed value."""
+    output_schema: Schema | None = Field(
+        default=None,
+        description="A JSON Schema that the answer must fit. The output is then the parsed value.",
+    )
 
 
 class UserTurnNode(BaseNode):
@@ -48,32 +54,35 @@ class UserTurnNode(BaseNode):
 class ToolNode(BaseNode):
     type: Literal["tool"]
     tool: str
-    arguments: dict[str, Any] = {}
-    """Strings are templates. One that is a single `{{ expression }}` keeps the value's type."""
+    arguments: dict[str, Any] = Field(
+        default={},
+        description="Strings are templates. One that is a single `{{ expression }}` keeps the value's type.",
+    )
     output: BindingName | None = None
-    on_error: Name | None = None
-    """Where to go when the call fails or is denied. Without it, the turn fails."""
+    on_error: Name | None = Field(
+        default=None, description="Where to go when the call fails or is denied. Without it, the turn fails."
+    )
 
 
 class Case(Section):
-    when: str
-    """An expression over the bindings."""
+    when: str = Field(description="An expression over the bindings.")
     next: Name
 
 
 class BranchNode(BaseNode):
     type: Literal["branch"]
-    cases: list[Case] = Field(min_length=1)
-    """The first case that holds is taken; `next` when none does."""
+    cases: list[Case] = Field(
+        min_length=1, description="The first case that holds is taken; `next` when none does."
+    )
 
 
 class SubagentNode(BaseNode):
     type: Literal["subagent"]
     agent: Name
-    inputs: dict[BindingName, Any] = {}
-    """Templates, like a tool node's arguments."""
-    promote: dict[BindingName, BindingName] = {}
-    """Parent binding: subagent binding."""
+    inputs: dict[BindingName, Any] = Field(default={}, description="Templates, like a tool node's arguments.")
+    promote: dict[BindingName, BindingName] = Field(
+        default={}, description="Parent binding: subagent binding."
+    )
 
 
 Node = Annotated[LlmNode | UserTurnNode | ToolNode | BranchNode | SubagentNode, Field(discriminator="type")]
@@ -95,8 +104,11 @@ class ClientTool(Section):
 
 
 class Approval(Section):
-    by: Annotated[list[str], Field(min_length=1)] | None = None
-    """Who decides: users by name, or `operators`, but never whoever asked. Without it, the owner."""
+    by: Annotated[list[str], Field(min_length=1)] | None = Field(
+        default=None,
+        description="Who decides: users by name, or `operators`, but never whoever asked. Without "
+        "it, the owner.",
+    )
 
     @model_validator(mode="after")
     def _names_users(self) -> Self:
@@ -117,23 +129,34 @@ Approvals = Annotated[
 
 
 class Grant(Section):
-    max_turns: int = Field(default=1, ge=1, le=8)
-    """The most turns that one invocation may take."""
-    users: list[str] | None = None
-    """Who may use the agent besides operators. Without it, everyone."""
-    guest_issuers: list[str] = []
-    """Who besides operators may ask for tokens that let a site's visitors use the agent."""
-    choose_model: bool | None = None
-    """Lets users send its `default` nodes to any selectable model. Without it, only `assistant` does."""
-    caller_tools: bool | None = None
-    """Lets OpenAI clients bring tools and a response format. Without it, only `assistant` does."""
+    max_turns: int = Field(default=1, ge=1, le=8, description="The most turns that one invocation may take.")
+    users: list[str] | None = Field(
+        default=None, description="Who may use the agent besides operators. Without it, everyone."
+    )
+    guest_issuers: list[str] = Field(
+        default=[],
+        description="Who besides operators may ask for tokens that let a site's visitors use the agent.",
+    )
+    choose_model: bool | None = Field(
+        default=None,
+        description="Lets users send its `default` nodes to any selectable model. Without it, only "
+        "`assistant` does.",
+    )
+    caller_tools: bool | None = Field(
+        default=None,
+        description="Lets OpenAI clients bring tools and a response format. Without it, only "
+        "`assistant` does.",
+    )
     retain_sessions: bool = False
-    chat: bool = False
-    """Lets people chat with a native agent."""
-    permissions: Literal["deny", "ask"] = "deny"
-    """What becomes of a native agent's permission requests."""
-    allow_for_chat: bool = True
-    """With `ask`, lets a person allow a native agent's calls of one kind for the rest of a chat."""
+    chat: bool = Field(default=False, description="Lets people chat with a native agent.")
+    permissions: Literal["deny", "ask"] = Field(
+        default="deny", description="What becomes of a native agent's permission requests."
+    )
+    allow_for_chat: bool = Field(
+        default=True,
+        description="With `ask`, lets a person allow a native agent's calls of one kind for the "
+        "rest of a chat.",
+    )
 
     def lets_choose_model(self, agent_id: str) -> bool:
         return agent_id == ASSISTANT_ID if self.choose_model is None else self.choose_model
@@ -147,15 +170,21 @@ class Definition(Section):
     description: str | None = None
     entry: Name | None = None
     nodes: dict[Name, Node] = {}
-    inputs: dict[BindingName, Schema] = {}
-    """A JSON Schema for each input. One without a `default` is required."""
+    inputs: dict[BindingName, Schema] = Field(
+        default={}, description="A JSON Schema for each input. One without a `default` is required."
+    )
     client_tools: dict[Name, ClientTool] = {}
-    approve: Approvals = {}
-    """Tools that wait for an approval before each call: a list, or each with who decides. `*` is all."""
-    native: str | None = None
-    """A `[clients.*]` entry of inlay.toml."""
-    python: str | None = None
-    """An agent in Python code, as `app.py:agent`. The file's path starts at the agent file's folder."""
+    approve: Approvals = Field(
+        default={},
+        description="Tools that wait for an approval before each call: a list, or each with who "
+        "decides. `*` is all.",
+    )
+    native: str | None = Field(default=None, description="A `[clients.*]` entry of inlay.toml.")
+    python: str | None = Field(
+        default=None,
+        description="An agent in Python code, as `app.py:agent`. The file's path starts at the "
+        "agent file's folder.",
+    )
     grant: Grant = Grant()
 
     @property

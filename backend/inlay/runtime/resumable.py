@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from copy import copy
 
 from inlay.core.rows import UserData
 from inlay.core.turns import Ending
@@ -48,7 +49,7 @@ async def run_turn(job: Job, steps: Steps) -> None:
 
 
 async def _ending_of(job: Job, log: TurnLog, steps: Steps) -> Ending | None:
-    resources, head = job.resources, job.head.model_copy()
+    resources, head = job.resources, copy(job.head)
 
     def load(connection: Connection) -> TurnContext:
         root = resources.catalog.agent_of(connection, head)

@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 
 from inlay.runtime.job import Job
 from inlay.runtime.kinds import AgentKind
@@ -37,7 +38,7 @@ class Runner:
         resources, head = self._resources, log.head
         kind = resources.kind_of(resources.catalog.agent_of(log.connection, head))
         claims.claim(log, self.name, hold=kind.holds_process)
-        return lambda: self._start(head.model_copy(), kind)
+        return lambda: self._start(copy(head), kind)
 
     def _start(self, head: Head, kind: AgentKind) -> asyncio.Task[None]:
         """The task ends when the claim does."""

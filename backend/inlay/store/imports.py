@@ -20,7 +20,7 @@ from inlay.store.search import TITLE_SEQ
 from inlay.store.tables.conversations import Head, conversations, rows
 
 _ID = re.compile(r"[0-9a-f-]{36}")
-_BLANK_HEAD = {name: value for name, value in vars(Head.model_construct()).items() if name != "key"}
+_BLANK_HEAD = Head(id="", user_id=0, agent="", version=0, created_at=0, updated_at=0).without_key()
 _head = conversations.c
 # Further conditions stay out of the queries, where they could draw them to the history's index.
 _BY_ID = Lookup(select(conversations), _head.id)

@@ -48,7 +48,7 @@ NOT_CLEANLY_CLOSED = NotRetained(
 
 def find(connection: Connection, invocation_id: str) -> InvocationFields | None:
     record = connection.execute(_FIND, {"id": invocation_id}).mappings().first()
-    return None if record is None else InvocationFields.model_construct(**record)
+    return None if record is None else InvocationFields(**record)
 
 
 def deadline_at(connection: Connection, invocation_id: str) -> float:
@@ -189,7 +189,7 @@ def add(connection: Connection, **fields: Any) -> None:
 
 def of_conversation(connection: Connection, key: int) -> InvocationFields:
     record = connection.execute(select(invocations).where(invocations.c.conversation == key)).mappings().one()
-    return InvocationFields.model_construct(**record)
+    return InvocationFields(**record)
 
 
 def reply_to(connection: Connection, key: int, turn: int) -> Reply | None:

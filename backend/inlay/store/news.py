@@ -15,7 +15,7 @@ from inlay.store.log import reading
 from inlay.store.log.conversation import ConversationLog, Transaction
 from inlay.store.notifications import EnqueueDelivery
 from inlay.store.tables.approvals import approvals as approval_table
-from inlay.store.tables.conversations import conversations
+from inlay.store.tables.conversations import Head, conversations
 
 
 def record(transaction: Transaction, config: Config, enqueue: EnqueueDelivery) -> None:
@@ -36,7 +36,7 @@ def record(transaction: Transaction, config: Config, enqueue: EnqueueDelivery) -
 def _update_inboxes(log: ConversationLog) -> set[str]:
     """Gives the keys of those who have something new to answer."""
     head = log.head
-    before, now = reading.pending_calls(head.model_copy(update=log.as_loaded)), reading.pending_calls(head)
+    before, now = reading.pending_calls(Head(**log.as_loaded)), reading.pending_calls(head)
     asked = approvals.update(log, before, now)
     handed_over = [{call.call_id for call in calls if call.state == "output"} for calls in (before, now)]
     if handed_over[1] - handed_over[0] and not _is_for_a_program(log):

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -272,7 +273,7 @@ class _Beginning:
         idempotency.once(
             log.transaction, self._caller, self._request, lambda: self._id, conversation=head.key
         )
-        return LoadedExchange(exchange, head.model_copy(), resolved, options)
+        return LoadedExchange(exchange, copy(head), resolved, options)
 
 
 def _close(log: ConversationLog, calls: list[OpenCall], outputs: dict[str | None, str]) -> None:

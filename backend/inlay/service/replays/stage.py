@@ -1,9 +1,9 @@
 """Where turns are replayed one after another: by the ordinary runtime, on a copy that is thrown away."""
 
 import asyncio
-import copy
 import time
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -106,7 +106,7 @@ class Stage:
         self._candidate = candidate
         self._source = source
         self._scratch = Scratch(pace)
-        self._resources = replace(resources, store=self._scratch, models=copy.copy(resources.models))
+        self._resources = replace(resources, store=self._scratch, models=copy(resources.models))
         self._recent = _CopiedRows()
         self._key = self._copied_seq = self._attempt = 0
         self._in_doubt: set[str] = set()
@@ -227,7 +227,7 @@ class Stage:
         resources = replace(
             self._resources, recorded_calls=partial(RecordedCalls, recording=recording, repeats=repeats)
         )
-        return _Trial(resources, head.model_copy()), [RESTARTED] * is_lost
+        return _Trial(resources, copy(head)), [RESTARTED] * is_lost
 
 
 def _in_doubt(rows: list[Row]) -> set[str]:

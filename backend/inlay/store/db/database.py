@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import (
     ArgumentError,
@@ -192,6 +191,8 @@ class OnDriver:
 @contextmanager
 def only_process(file: Path | None, remedy: str) -> Iterator[None]:
     """Hold the lock that a server keeps on its SQLite file."""
+    from filelock import FileLock, Timeout
+
     with ExitStack() as held:
         try:
             held.enter_context(FileLock(f"{file}.lock", mode=0o600, timeout=0))

@@ -17,6 +17,7 @@ from inlay.core.errors import Conflict, Invalid, Unavailable
 from inlay.store.db.database import Database
 from inlay.store.knowledge import pgvector
 from inlay.store.migrate import revision_of
+from inlay.store.tables import metadata
 
 _TABLES = "SELECT oid, relname FROM pg_class WHERE relkind = 'r' AND pg_table_is_visible(oid)"
 
@@ -122,8 +123,6 @@ class PostgresDumps:
 
     def _drop_later_tables(self, before: set[Any]) -> None:
         """pg_restore replaces only what the dump holds, and an older one lacks the tables added since."""
-        from inlay.store.tables import metadata
-
         with _connected(self._url) as connection:
             for _, name in before & set(connection.exec_driver_sql(_TABLES).all()):
                 if name in metadata.tables or name.startswith("search_"):

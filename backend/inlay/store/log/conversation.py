@@ -3,7 +3,6 @@
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from copy import copy
 from functools import cache
 from importlib import import_module
 from itertools import accumulate
@@ -62,12 +61,9 @@ def _upsert(dialect: str, table: Table, *changing: str) -> Prepared:
     return Prepared(adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes))
 
 
-_NEW_HEAD = Head.model_construct()
-
-
 def head_from(record: Any) -> Head:
-    """Copying takes a tenth of the time that constructing does."""
-    head = copy(_NEW_HEAD)
+    """In a fraction of the time that passing 50 keywords takes."""
+    head = Head.__new__(Head)
     vars(head).update(zip(record._fields, record, strict=True))
     return head
 
@@ -111,8 +107,8 @@ class Transaction:
     def create(self, user_id: int, agent: str, version: int, **fields: Any) -> "ConversationLog":
         """A new conversation with no rows. `fields` are Head's."""
         fields = {"id": str(uuid.uuid4()), "created_at": self.now, "updated_at": self.now, **fields}
-        head = _NEW_HEAD.model_copy(update={"user_id": user_id, "agent": agent, "version": version, **fields})
-        head.key = _CREATE.scalar(self.connection, **vars(head))
+        head = Head(user_id=user_id, agent=agent, version=version, **fields)
+        head.key = _CREATE.scalar(self.connection, **head.without_key())
         log = self._logs[head.key] = self._open(head)
         log.index(TITLE_SEQ, head.title)
         self.asking_for_room.add(user_id)

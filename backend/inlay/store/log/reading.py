@@ -1,6 +1,7 @@
 """Queries about one conversation. None costs more as the conversation grows."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from itertools import chain, islice
@@ -311,7 +312,7 @@ def snapshot(connection: Connection, head: Head, window: Window) -> PlainSnapsho
     if is_shown := path.tip == head.tip:
         values = scopes(connection, head.key)
     else:
-        head = head.model_copy(update={"tip_seq": path.tip, "calls": []})
+        head = replace(head, tip_seq=path.tip, calls=[])
         values = bindings.values(connection, head.key, bindings.at_tip(path))
     first = (window.after_seq or 0) + 1
     last = path.tip if window.before_seq is None else min(path.tip, window.before_seq - 1)

@@ -1,91 +1,86 @@
 """The installation, its users and what they did."""
 
-from typing import Any
-
-from sqlalchemy import BigInteger, Double, Index
-from sqlmodel import Field, SQLModel
+from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, String, Table
 
 from inlay.store.db.columns import ANY_TEXT, JsonText
-from inlay.store.tables.fields import column
+from inlay.store.tables.fields import metadata, optional, required
+
+settings = Table(
+    "setting",
+    metadata,
+    required("name", String, primary_key=True),
+    required("value", String),
+)
+"""Facts about the installation, such as the address that it last served on."""
 
 
-class Setting(SQLModel, table=True):
-    """Facts about the installation, such as the address that it last served on."""
-
-    name: str = Field(primary_key=True)
-    value: str
-
-
-class User(SQLModel, table=True):
-    """An account or, with an `issuer_id`, a guest."""
-
-    __tablename__: Any = "users"
-    __table_args__ = (Index("user_by_issuer", "issuer_id", "agent"), Index("user_by_review", "review_at"))
-
-    id: int = Field(primary_key=True)
-    name: str = Field(unique=True)
-    operator: bool
-    disabled: bool = False
-    password_hash: str | None = None
-    oidc_subject: str | None = Field(default=None, unique=True)
-    created_at: float = column(Double)
-    name_key: str | None = Field(default=None, index=True)
-    tokens_lapse_at: float | None = column(Double, default=None)
-    """Set for those who use single sign-on, and put off each time that they sign in."""
-    personal_instructions: str | None = column(ANY_TEXT, default=None)
-    issuer_id: int | None = None
-    agent: str | None = None
-    """The one that a guest may use."""
-    review_at: float | None = column(Double, default=None)
-    """When to see whether a guest has left anything."""
+users = Table(
+    "users",
+    metadata,
+    required("id", Integer, primary_key=True),
+    required("name", String, unique=True),
+    required("operator", Boolean),
+    required("disabled", Boolean, default=False),
+    optional("password_hash", String),
+    optional("oidc_subject", String, unique=True),
+    required("created_at", Double),
+    optional("name_key", String, index=True),
+    # Set for those who use single sign-on, and put off each time that they sign in.
+    optional("tokens_lapse_at", Double),
+    optional("personal_instructions", ANY_TEXT),
+    optional("issuer_id", Integer),
+    # The one that a guest may use.
+    optional("agent", String),
+    # When to see whether a guest has left anything.
+    optional("review_at", Double),
+    Index("user_by_issuer", "issuer_id", "agent"),
+    Index("user_by_review", "review_at"),
+)
+"""An account or, with an `issuer_id`, a guest."""
 
 
-class Credential(SQLModel, table=True):
-    """An API token, a browser session or a one-time sign-in link. Only its hash is kept."""
-
-    id: str = Field(primary_key=True)
-    user_id: int = Field(index=True)
-    kind: str
-    secret_hash: str = Field(unique=True)
-    label: str = column(ANY_TEXT, default="")
-    created_at: float = column(Double)
-    expires_at: float | None = column(Double, default=None)
-    issued_with: str | None = None
-    """A guest's token ends with the credential that asked for it."""
-    claims: dict[str, Any] | None = column(JsonText, default=None)
-
-
-class SignInAttempt(SQLModel, table=True):
-    __tablename__: Any = "sign_in_attempt"
-
-    id: int = Field(primary_key=True)
-    subject: str = Field(index=True)
-    at: float = column(Double)
+credentials = Table(
+    "credential",
+    metadata,
+    required("id", String, primary_key=True),
+    required("user_id", Integer, index=True),
+    required("kind", String),
+    required("secret_hash", String, unique=True),
+    required("label", ANY_TEXT, default=""),
+    required("created_at", Double),
+    optional("expires_at", Double),
+    # A guest's token ends with the credential that asked for it.
+    optional("issued_with", String),
+    optional("claims", JsonText),
+)
+"""An API token, a browser session or a one-time sign-in link. Only its hash is kept."""
 
 
-class StorageUse(SQLModel, table=True):
-    """The size of a user's files, and of their conversations as last counted."""
-
-    __tablename__: Any = "storage_use"
-
-    user_id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    bytes: int = column(BigInteger)
-
-
-class AuditEntry(SQLModel, table=True):
-    __tablename__: Any = "audit"
-
-    id: int = Field(primary_key=True)
-    at: float = column(Double)
-    actor: str
-    action: str
-    subject: str
-    detail: dict[str, Any] | None = column(JsonText, default=None)
+sign_in_attempts = Table(
+    "sign_in_attempt",
+    metadata,
+    required("id", Integer, primary_key=True),
+    required("subject", String, index=True),
+    required("at", Double),
+)
 
 
-settings = SQLModel.metadata.tables["setting"]
-users = SQLModel.metadata.tables["users"]
-credentials = SQLModel.metadata.tables["credential"]
-sign_in_attempts = SQLModel.metadata.tables["sign_in_attempt"]
-audit = SQLModel.metadata.tables["audit"]
-storage_use = SQLModel.metadata.tables["storage_use"]
+storage_use = Table(
+    "storage_use",
+    metadata,
+    required("user_id", Integer, primary_key=True, autoincrement=False),
+    required("bytes", BigInteger),
+)
+"""The size of a user's files, and of their conversations as last counted."""
+
+
+audit = Table(
+    "audit",
+    metadata,
+    required("id", Integer, primary_key=True),
+    required("at", Double),
+    required("actor", String),
+    required("action", String),
+    required("subject", String),
+    optional("detail", JsonText),
+)

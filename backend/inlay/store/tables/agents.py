@@ -1,33 +1,29 @@
 """Agents and their versions."""
 
-from typing import Any
-
-from sqlalchemy import Double
-from sqlmodel import Field, SQLModel
+from sqlalchemy import Double, Integer, String, Table
 
 from inlay.store.db.columns import ANY_TEXT, JsonText
-from inlay.store.tables.fields import column
+from inlay.store.tables.fields import metadata, optional, required
+
+agents = Table(
+    "agent",
+    metadata,
+    required("id", String, primary_key=True),
+    optional("published", Integer),
+    optional("draft", Integer),
+    optional("withdrawn", ANY_TEXT),
+)
 
 
-class Agent(SQLModel, table=True):
-    id: str = Field(primary_key=True)
-    published: int | None = None
-    draft: int | None = None
-    withdrawn: str | None = column(ANY_TEXT, default=None)
-
-
-class AgentVersion(SQLModel, table=True):
-    __tablename__: Any = "agent_version"
-
-    agent: str = Field(primary_key=True)
-    version: int = Field(primary_key=True)
-    frozen: dict[str, Any] = column(JsonText)
-    withdrawn: str | None = column(ANY_TEXT, default=None)
-    source: str | None = column(ANY_TEXT, default=None)
-    """Its agent file as it was written, if it had one."""
-    author: str
-    created_at: float = column(Double)
-
-
-agents = SQLModel.metadata.tables["agent"]
-agent_versions = SQLModel.metadata.tables["agent_version"]
+agent_versions = Table(
+    "agent_version",
+    metadata,
+    required("agent", String, primary_key=True),
+    required("version", Integer, primary_key=True),
+    required("frozen", JsonText),
+    optional("withdrawn", ANY_TEXT),
+    # Its agent file as it was written, if it had one.
+    optional("source", ANY_TEXT),
+    required("author", String),
+    required("created_at", Double),
+)

@@ -1,36 +1,34 @@
 """What makes a conversation's log a tree."""
 
-from sqlalchemy import Index
-from sqlmodel import Field, SQLModel
+from sqlalchemy import Boolean, Index, Integer, String, Table
+
+from inlay.store.tables.fields import metadata, required
 
 SCOPE_BEGINS = ""
 """In place of a name: a subagent began at this path, so the bindings at and under it were dropped."""
 
-
-class Segment(SQLModel, table=True):
-    """A row's parent is the row before it, unless it is the first of a segment."""
-
-    __table_args__ = (Index("segment_by_parent", "conversation", "parent_seq"), {"sqlite_with_rowid": False})
-
-    conversation: int = Field(primary_key=True)
-    first_seq: int = Field(primary_key=True)
-    parent_seq: int
-    """0 for an alternative to the very first row."""
-    chosen: bool
-    """This is the way that was last shown from its parent. If none is, it is the row after the parent."""
-
-
-class BindingChange(SQLModel, table=True):
-    """Every row that set a name, on any branch. It tells what the bindings were at any row."""
-
-    __tablename__ = "binding_change"  # pyright: ignore[reportAssignmentType]
-    __table_args__ = {"sqlite_with_rowid": False}
-
-    conversation: int = Field(primary_key=True)
-    path: str = Field(primary_key=True)
-    name: str = Field(primary_key=True)
-    seq: int = Field(primary_key=True)
+segments = Table(
+    "segment",
+    metadata,
+    required("conversation", Integer, primary_key=True),
+    required("first_seq", Integer, primary_key=True),
+    # 0 for an alternative to the very first row.
+    required("parent_seq", Integer),
+    # This is the way that was last shown from its parent. If none is, it is the row after the parent.
+    required("chosen", Boolean),
+    Index("segment_by_parent", "conversation", "parent_seq"),
+    sqlite_with_rowid=False,
+)
+"""A row's parent is the row before it, unless it is the first of a segment."""
 
 
-segments = SQLModel.metadata.tables["segment"]
-binding_changes = SQLModel.metadata.tables["binding_change"]
+binding_changes = Table(
+    "binding_change",
+    metadata,
+    required("conversation", Integer, primary_key=True),
+    required("path", String, primary_key=True),
+    required("name", String, primary_key=True),
+    required("seq", Integer, primary_key=True),
+    sqlite_with_rowid=False,
+)
+"""Every row that set a name, on any branch. It tells what the bindings were at any row."""

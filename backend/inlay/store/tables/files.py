@@ -1,51 +1,42 @@
 """Files: their contents in pieces, and what refers to them."""
 
-from typing import Any
-
-from sqlalchemy import BigInteger, Double, Index, LargeBinary
-from sqlmodel import Field, SQLModel
+from sqlalchemy import BigInteger, Double, Index, Integer, LargeBinary, String, Table
 
 from inlay.store.db.columns import ANY_TEXT
-from inlay.store.tables.fields import column, partial_index
+from inlay.store.tables.fields import metadata, optional, partial_index, required
+
+contents = Table(
+    "file_content",
+    metadata,
+    required("key", String, primary_key=True),
+    required("owner", Integer),
+    required("digest", String),
+    required("size", BigInteger),
+    # writing, whole or erasing.
+    required("state", String),
+    Index("file_content_by_digest", "owner", "digest"),
+    partial_index("file_content_erasing", "key", where="state = 'erasing'"),
+)
 
 
-class Content(SQLModel, table=True):
-    __tablename__: Any = "file_content"
-    __table_args__ = (
-        Index("file_content_by_digest", "owner", "digest"),
-        partial_index("file_content_erasing", "key", where="state = 'erasing'"),
-    )
-
-    key: str = Field(primary_key=True)
-    owner: int
-    digest: str
-    size: int = column(BigInteger)
-    state: str
-    """writing, whole or erasing."""
+pieces = Table(
+    "file_piece",
+    metadata,
+    required("content", String, primary_key=True),
+    required("start", BigInteger, primary_key=True),
+    required("data", LargeBinary),
+)
 
 
-class Piece(SQLModel, table=True):
-    __tablename__: Any = "file_piece"
-
-    content: str = Field(primary_key=True)
-    start: int = column(BigInteger, primary_key=True)
-    data: bytes = column(LargeBinary)
-
-
-class Reference(SQLModel, table=True):
-    """One holder's hold on a file. A file keeps its id under every holder."""
-
-    __tablename__: Any = "file"
-    __table_args__ = (partial_index("file_by_expiry", "expires_at", where="expires_at IS NOT NULL"),)
-
-    holder: str = Field(primary_key=True)
-    id: str = Field(primary_key=True, index=True)
-    content: str = Field(index=True)
-    name: str = column(ANY_TEXT)
-    media_type: str
-    expires_at: float | None = column(Double, default=None)
-
-
-contents = SQLModel.metadata.tables["file_content"]
-pieces = SQLModel.metadata.tables["file_piece"]
-references = SQLModel.metadata.tables["file"]
+references = Table(
+    "file",
+    metadata,
+    required("holder", String, primary_key=True),
+    required("id", String, primary_key=True, index=True),
+    required("content", String, index=True),
+    required("name", ANY_TEXT),
+    required("media_type", String),
+    optional("expires_at", Double),
+    partial_index("file_by_expiry", "expires_at", where="expires_at IS NOT NULL"),
+)
+"""One holder's hold on a file. A file keeps its id under every holder."""

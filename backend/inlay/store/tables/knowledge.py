@@ -1,70 +1,59 @@
 """Collections, their documents, and those documents' passages."""
 
-from typing import Any
-
-from sqlalchemy import BigInteger, Double, Index, LargeBinary
-from sqlmodel import Field, SQLModel
+from sqlalchemy import BigInteger, Double, Index, Integer, LargeBinary, String, Table
 
 from inlay.store.db.columns import ANY_TEXT
-from inlay.store.tables.fields import column, partial_index
+from inlay.store.tables.fields import metadata, optional, partial_index, required
+
+collections = Table(
+    "collection",
+    metadata,
+    required("key", String, primary_key=True),
+    # None while it is being erased.
+    optional("name", String, unique=True),
+    # Rises whenever a search might find something else.
+    required("revision", Integer),
+    required("changed_at", Double),
+    required("last_passage", BigInteger),
+    optional("model", String),
+    # Its passages up to this id have that model's vectors.
+    required("embedded_to", BigInteger),
+)
 
 
-class Collection(SQLModel, table=True):
-    __tablename__: Any = "collection"
-
-    key: str = Field(primary_key=True)
-    name: str | None = Field(unique=True)
-    """None while it is being erased."""
-    revision: int
-    """Rises whenever a search might find something else."""
-    changed_at: float = column(Double)
-    last_passage: int = column(BigInteger)
-    model: str | None
-    embedded_to: int = column(BigInteger)
-    """Its passages up to this id have that model's vectors."""
-
-
-class Document(SQLModel, table=True):
-    """One version of a file. Its passages never change, and are searched only while it is whole."""
-
-    __tablename__: Any = "document"
-    __table_args__ = (
-        Index("document_by_path", "collection", "state", "path"),
-        partial_index("document_unfinished", "written_at", where="state != 'whole'"),
-    )
-
-    key: str = Field(primary_key=True)
-    collection: str
-    path: str = column(ANY_TEXT)
-    state: str
-    """writing, whole or erasing."""
-    written_at: float = column(Double)
-    file: str | None
-    digest: str
-    size: int = column(BigInteger)
-    stamp: str
-    """What the file system said of the file when it was read."""
-    passages: int
-    problem: str | None = column(ANY_TEXT)
+documents = Table(
+    "document",
+    metadata,
+    required("key", String, primary_key=True),
+    required("collection", String),
+    required("path", ANY_TEXT),
+    # writing, whole or erasing.
+    required("state", String),
+    required("written_at", Double),
+    optional("file", String),
+    required("digest", String),
+    required("size", BigInteger),
+    # What the file system said of the file when it was read.
+    required("stamp", String),
+    required("passages", Integer),
+    optional("problem", ANY_TEXT),
+    Index("document_by_path", "collection", "state", "path"),
+    partial_index("document_unfinished", "written_at", where="state != 'whole'"),
+)
+"""One version of a file. Its passages never change, and are searched only while it is whole."""
 
 
-class Passage(SQLModel, table=True):
-    __tablename__: Any = "passage"
-    __table_args__ = (
-        Index("passage_by_collection", "collection", "id"),
-        Index("passage_by_document", "document", "id"),
-    )
-
-    id: int = column(BigInteger, primary_key=True, sa_column_kwargs={"autoincrement": False})
-    collection: str
-    document: str
-    page: int | None
-    terms: bytes = column(LargeBinary)
-    vector: bytes | None = column(LargeBinary)
-    """A signed byte for each dimension."""
-    text: str = column(ANY_TEXT)
-
-
-collections = SQLModel.metadata.tables["collection"]
-documents = SQLModel.metadata.tables["document"]
-passages = SQLModel.metadata.tables["passage"]
+passages = Table(
+    "passage",
+    metadata,
+    required("id", BigInteger, primary_key=True, autoincrement=False),
+    required("collection", String),
+    required("document", String),
+    optional("page", Integer),
+    required("terms", LargeBinary),
+    # A signed byte for each dimension.
+    optional("vector", LargeBinary),
+    required("text", ANY_TEXT),
+    Index("passage_by_collection", "collection", "id"),
+    Index("passage_by_document", "document", "id"),
+)

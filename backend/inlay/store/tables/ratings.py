@@ -1,23 +1,20 @@
 """Thumbs on replies. They can change, so they are kept beside the log."""
 
-from sqlalchemy import Double, Index
-from sqlmodel import Field, SQLModel
+from sqlalchemy import Double, Index, Integer, String, Table
 
 from inlay.store.db.columns import ANY_TEXT
-from inlay.store.tables.fields import column
+from inlay.store.tables.fields import metadata, optional, required
 
-
-class Rating(SQLModel, table=True):
-    __table_args__ = (Index("rating_by_time", "rated_at"),)
-
-    conversation: int = Field(primary_key=True)
-    seq: int = Field(primary_key=True)
-    turn: int
-    version: int | None
-    """None if no turn of this conversation wrote the reply."""
-    thumb: str
-    rated_at: float = column(Double)
-    note: str = column(ANY_TEXT)
-
-
-ratings = SQLModel.metadata.tables["rating"]
+ratings = Table(
+    "rating",
+    metadata,
+    required("conversation", Integer, primary_key=True),
+    required("seq", Integer, primary_key=True),
+    required("turn", Integer),
+    # None if no turn of this conversation wrote the reply.
+    optional("version", Integer),
+    required("thumb", String),
+    required("rated_at", Double),
+    required("note", ANY_TEXT),
+    Index("rating_by_time", "rated_at"),
+)

@@ -1,23 +1,19 @@
 """Requests that have taken effect."""
 
-from typing import Any
+from sqlalchemy import Integer, String, Table
 
-from sqlmodel import Field, SQLModel
+from inlay.store.tables.fields import metadata, optional, required
 
-
-class RequestRecord(SQLModel, table=True):
-    """What a request with an Idempotency-Key did. It holds no text."""
-
-    __tablename__: Any = "request"
-    __table_args__ = {"sqlite_with_rowid": False}
-
-    user_id: int = Field(primary_key=True)
-    key: str = Field(primary_key=True)
-    digest: str | None = None
-    """Of what was asked for. It is erased with the conversation, since it would confirm a guess."""
-    conversation: int | None = Field(default=None, index=True)
-    outcome: str | None = None
-    """The number or id of what it made."""
-
-
-requests = SQLModel.metadata.tables["request"]
+requests = Table(
+    "request",
+    metadata,
+    required("user_id", Integer, primary_key=True),
+    required("key", String, primary_key=True),
+    # Of what was asked for. It is erased with the conversation, since it would confirm a guess.
+    optional("digest", String),
+    optional("conversation", Integer, index=True),
+    # The number or id of what it made.
+    optional("outcome", String),
+    sqlite_with_rowid=False,
+)
+"""What a request with an Idempotency-Key did. It holds no text."""

@@ -1,24 +1,17 @@
 """What is known of a coding agent's workspace besides its `changes` rows."""
 
-from typing import Any
-
-from sqlmodel import Field, SQLModel
+from sqlalchemy import Integer, String, Table
 
 from inlay.store.db.columns import JsonText
-from inlay.store.tables.fields import column
+from inlay.store.tables.fields import metadata, optional, required
 
-
-class WorkspaceFields(SQLModel):
-    conversation: int = Field(primary_key=True)
-    base: str | None = None
-    """The commit of the client's repository on which every branch of the conversation began."""
-    not_stored: list[dict[str, Any]] = column(JsonText, default=[])
-    checkpoint: dict[str, Any] | None = column(JsonText, default=None)
-    """The running turn's changes so far. Whoever settles the turn makes them its row."""
-
-
-class WorkspaceRecord(WorkspaceFields, table=True):
-    __tablename__: Any = "workspace"
-
-
-workspaces = SQLModel.metadata.tables["workspace"]
+workspaces = Table(
+    "workspace",
+    metadata,
+    required("conversation", Integer, primary_key=True),
+    # The commit of the client's repository on which every branch of the conversation began.
+    optional("base", String),
+    required("not_stored", JsonText, default=[]),
+    # The running turn's changes so far. Whoever settles the turn makes them its row.
+    optional("checkpoint", JsonText),
+)
