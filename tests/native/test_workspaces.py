@@ -296,8 +296,9 @@ async def test_only_the_folders_of_deleted_chats_are_swept_away(tmp_path):
     assert (stray.exists(), own.exists()) == (False, True)
 
 
-async def test_changes_past_the_quota_stay_in_the_folder_until_a_later_turn(start_server):
-    server = start_server(client_toml() + "[limits]\nstorage_bytes_per_user = 100_000")
+async def test_the_quota_bounds_what_is_stored_and_another_limit_the_folders(start_server):
+    limits = "[limits]\nstorage_bytes_per_user = 100_000\nworkspace_bytes_per_user = 4_000_000"
+    server = start_server(client_toml() + limits)
     caller, agent = server.person(operator=True), publish(server)
     conversation, snapshot = await begin(
         caller, agent, "sh seq 50000 > long.txt; echo one > short.txt\nsay Done"
@@ -308,6 +309,26 @@ async def test_changes_past_the_quota_stay_in_the_folder_until_a_later_turn(star
     assert "short.txt +1 -0" in exported.text
     server.cli("backup", backup := server.home.parent / f"{conversation}.zip")
     assert not [name for name in zipfile.ZipFile(backup).namelist() if "workspaces" in name]
+
+    def fills(name, megabytes):
+        return f"sh mkdir -p .venv; head -c {megabytes}000000 /dev/urandom > {name}"
+
+    def failure(snapshot):
+        end = snapshot["rows"][-1]["data"]
+        return end.get("code"), "workspace_bytes_per_user" in end.get("detail", "")
+
+    caller, agent = server.person(operator=True), publish(server, max_turns=1)
+    first, _ = await begin(caller, agent, fills(".venv/big", 3))
+    second, snapshot = await begin(caller, agent, f"write a.txt Kept\n{fills('$HOME/big', 2)}\ndeaf")
+    assert (failure(snapshot), changed(snapshot)) == (("limit_reached", True), [["a.txt"]])
+    assert failure(await caller.chat(second, f"{fills('.venv/big', 2)}\ndeaf")) == ("limit_reached", True)
+    assert last_answer(await caller.chat(second, "sh rm .venv/big\nread a.txt")) == "Kept"
+    await caller.chat(first, f"{fills('.venv/big', 9)}\ndeaf")
+    assert failure(await caller.chat(second, "say Refused")) == ("limit_reached", True)
+    assert last_answer((await begin(server.person(operator=True), agent, "say Other"))[1]) == "Other"
+    await caller.ok("DELETE", f"/api/conversations/{first}")
+    await eventually(lambda: not folder_of(server, first).parent.exists())
+    assert last_answer(await caller.chat(second, "say Again")) == "Again"
 
 
 async def test_an_export_carries_the_files_but_not_the_agents_settings(host, caller, coder):

@@ -20,6 +20,7 @@ class Limits(Section):
     """Without it, two thirds of `native_processes`."""
     workspace_file_bytes: PositiveInt = 16 * MIB
     workspace_turn_bytes: PositiveInt = 64 * MIB
+    workspace_bytes_per_user: PositiveInt = 8192 * MIB
     daily_tokens_per_user: PositiveInt | None = None
     daily_cost_per_user: PositiveFloat | None = None
     """In US dollars."""

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from inlay.agents.native.attachments import NOTE_NAME, AttachmentFolder
+from inlay.agents.native.disk_use import DiskUse
 from inlay.agents.native.launch import Launch, client_named
 from inlay.agents.native.profiles import profile_of
 from inlay.agents.native.prompt import Message, missed_between
@@ -70,6 +71,8 @@ class Session:
         self._chat = chat
         self._own_folder = pathlib.Path()
         self._attachments = AttachmentFolder(job.resources.store, job.key)
+        self._disk = DiskUse(self._config, job.head.user_id)
+        self._watching: list[asyncio.Task[None]] = []
         self._prompted = False
         self._killing: asyncio.Task[None] | None = None
         self._why_new = why_new or SESSION_STATES.get(job.head.session or "")
@@ -78,6 +81,7 @@ class Session:
     async def _start(self, files: dict[str, str], may_restore: bool) -> "NativeAgent":
         job, store = self._job, self._job.resources.store
         await self._slot.wait_for_room()
+        await self._disk.admit()
         await import_off_the_loop("inlay.agents.native.driver")
         from inlay.agents.native.driver import NativeAgent
 
@@ -115,10 +119,16 @@ class Session:
                 "The agent's retained session belongs to the program that began this conversation."
             )
         self.agent = self.agent or await start()
+        self._watching = [asyncio.create_task(self._watch_disk(self.agent))]
         # Only now, so that a chat keeps its session while its client cannot start at all.
         if stored:
             await job.change(sessions.use_up)
         return self.agent
+
+    async def _watch_disk(self, agent: "NativeAgent") -> None:
+        failure = await self._disk.wait_for_excess()
+        agent.failure = agent.failure or failure
+        await agent.halt()
 
     async def _unpack(self, stored: sessions.Stored, may_restore: bool) -> Records:
         if not may_restore:
@@ -142,6 +152,7 @@ class Session:
                 self._moved_to += " Any files that you wrote earlier were not kept."
 
     async def _furnish(self, launch: Launch) -> None:
+        self._disk.folders = {launch.scratch, self._lasting or launch.scratch}
         # A folder that all conversations share is no place for one user's files.
         self._own_folder = launch.scratch / "workspace" if self._settings.workspace else launch.workspace
         if self._settings.workspace or self.workspace:
@@ -241,9 +252,11 @@ class Session:
 
     async def _kill(self) -> None:
         await cancel_and_wait([self.starting])
+        await cancel_and_wait(self._watching)
         try:
             if self.agent:
                 await self.agent.kill()
+            await self._disk.measure()
         finally:
             if self.workspace:
                 self.workspace.close()
