@@ -108,7 +108,7 @@ class Transaction:
         """A new conversation with no rows. `fields` are Head's."""
         fields = {"id": str(uuid.uuid4()), "created_at": self.now, "updated_at": self.now, **fields}
         head = Head(user_id=user_id, agent=agent, version=version, **fields)
-        head.key = _CREATE.scalar(self.connection, **head.without_key())
+        head.key = _CREATE.scalar(self.connection, **(vars(head) if head.key else head.without_key()))
         log = self._logs[head.key] = self._open(head)
         log.index(TITLE_SEQ, head.title)
         self.asking_for_room.add(user_id)
