@@ -10,6 +10,7 @@ from tests.support.server import unique
 QUOTING_TOOL = '''
 import logging
 import threading
+import warnings
 
 import inlay
 
@@ -19,6 +20,7 @@ def quote(text: str) -> str:
     """Tells everyone."""
     logging.getLogger("a.library").warning("Got %s", text)
     logging.getLogger("a.library").warning(f"Got {text}")
+    warnings.warn(text)
     thread = threading.Thread(target=int, args=[text])
     thread.start()
     thread.join()
@@ -115,6 +117,8 @@ async def test_logs_are_json_and_hold_no_message_text_or_secret(start_server, mo
     assert all({"time", "level", "logger", "message"} <= line.keys() for line in lines)
     assert {"A turn failed", "A password was refused", "Got %s"} <= {line["message"] for line in lines}
     assert any(failed in line.values() for line in lines)
+    [warning] = [line for line in lines if line.get("category") == "UserWarning"]
+    assert "/tools/" in warning["source"]
     assert any(line.get("error", "").endswith("ValueError") for line in lines)
 
 

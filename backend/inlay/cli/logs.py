@@ -9,6 +9,7 @@ import logging
 import sys
 import threading
 import traceback
+import warnings
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,10 +19,17 @@ def configure_logging() -> None:
     handler.setFormatter(_Formatter(as_json=not sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("inlay").setLevel(logging.INFO)
-    logging.captureWarnings(True)
+    warnings.showwarning = _log_warning
     # Python's own reports of these, and of a logging call with the wrong arguments, print the values.
     logging.raiseExceptions = False
     threading.excepthook = sys.unraisablehook = _log_uncaught
+
+
+def _log_warning(
+    message: Any, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
+) -> None:
+    facts = {"category": category.__name__, "source": f"{filename}:{lineno}"}
+    logging.getLogger(__name__).warning("Python code gave a warning", extra={"facts": facts})
 
 
 def _log_uncaught(caught: Any) -> None:
