@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import flask
 from authlib.oauth2.rfc6749 import OAuth2Request
-from oidc_provider_mock import _app
+from oidc_provider_mock import _app, _storage
 from oidc_provider_mock.__main__ import run
 from oidc_provider_mock._app import OpenIDCode
 
@@ -29,7 +29,14 @@ def keep_some_claims_for_userinfo():
     _app._user_claims_for_scope = split
 
 
+def take_one_clients_secret_only_in_the_body():
+    _storage.Client.check_endpoint_auth_method = lambda self, method, endpoint: (
+        method == ("client_secret_post" if self.id == "posting" else "client_secret_basic")
+    )
+
+
 if __name__ == "__main__":
+    take_one_clients_secret_only_in_the_body()
     keep_some_claims_for_userinfo()
     if version("oidc-provider-mock").startswith("0.3."):
         restore_names_that_authlib_dropped()

@@ -221,9 +221,16 @@ def test_what_the_id_token_lacks_is_read_from_userinfo(new_browser, approve, id_
     assert browser.name == name
 
 
+def test_a_client_can_send_its_secret_in_the_body(start_server, provider, new_browser, approve):
+    toml = settings(provider).replace('"inlay"', '"posting"') + 'client_auth = "client_secret_post"'
+    browser = new_browser(start_server(toml, env={"OIDC_SECRET": "hush"}))
+    assert browser.get(approve(browser, groups=["contractors"])).status_code == 303
+
+
 def test_a_provider_that_is_wrongly_named_is_explained(start_server, provider, new_browser):
     server = start_server(settings(f"{provider}/nowhere"), env={"OIDC_SECRET": "hush"})
     assert "oidc.issuer" in alert(new_browser(server).get("/signin/oidc"))
+    assert re.search("FAILED +single sign-on: .*oidc.issuer", server.cli("doctor", check=False).stdout)
 
 
 def test_settings_that_would_admit_anyone_or_travel_in_the_clear_are_refused():

@@ -1,7 +1,7 @@
 """The `[oidc]` table."""
 
 from ipaddress import ip_address
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, HttpUrl, model_validator
 
@@ -36,6 +36,7 @@ class OidcSettings(Section):
     client_id: str
     client_secret_env: str | None = None
     """The variable that holds the client's secret. A public client has none."""
+    client_auth: Literal["client_secret_basic", "client_secret_post"] = "client_secret_basic"
     title: str = "single sign-on"
     scopes: list[str] = ["email", "profile"]
     allowed_domains: list[Annotated[str, AfterValidator(_domain)]] = []

@@ -19,6 +19,7 @@ from inlay.models.local.model import CONNECT, PACKAGES
 from inlay.models.protocol import too_many_tools
 from inlay.runtime import courier
 from inlay.runtime.resources import Resources
+from inlay.service import oidc
 from inlay.store import Connection, clock, health, overview, users
 from inlay.store.db import exposure
 
@@ -45,6 +46,8 @@ async def check_installation(resources: Resources) -> AsyncIterator[Finding]:
     yield await _finding("database", _database(resources))
     if doubt := (await clock.check(resources.store, time.time())).doubt:
         yield Finding("unsure", "clock", doubt)
+    if resources.config.settings.oidc:
+        yield await _finding("single sign-on", _provider(resources))
     for name, address in resources.config.settings.notify.items():
         yield await _finding(f"notify {name}", _address(resources, address))
     without_tools: dict[str, str] = {}
@@ -93,7 +96,12 @@ async def _database(resources: Resources) -> str:
     shared = any(client.open_to_members for client in resources.config.settings.clients.values())
     if shared and await store.read(exposure.admits_without_password):
         raise Invalid(exposure.NO_PASSWORD)
-    return str(store.database.file or store.database.url.render_as_string(hide_password=True))
+    return str(store.database)
+
+
+async def _provider(resources: Resources) -> str:
+    url, _ = await oidc.begin(resources, redirect_uri="")
+    return f"people sign in at {url.partition('?')[0]}; only a sign-in can try the client's secret"
 
 
 async def _address(resources: Resources, address: NotifySettings) -> str:

@@ -21,6 +21,13 @@ from inlay.store.users import User
 logger = logging.getLogger(__name__)
 TIMEOUT_S = 10
 GOOGLE = "https://accounts.google.com"
+_CHECK_CLIENT = "An operator should check the client's id and secret, and oidc.client_auth."
+_REMEDIES = {
+    "invalid_client": _CHECK_CLIENT,
+    "unauthorized_client": _CHECK_CLIENT,
+    "invalid_scope": "An operator should check oidc.scopes.",
+    "mismatching_issuer": "An operator should check oidc.issuer.",
+}
 
 
 def _settings(resources: Resources) -> OidcSettings:
@@ -44,7 +51,12 @@ def _provider(settings: OidcSettings) -> Iterator[Any]:
             client_id=settings.client_id,
             client_secret=secret,
             server_metadata_url=settings.issuer.rstrip("/") + DISCOVERY_PATH,
-            client_kwargs={"scope": scope, "code_challenge_method": "S256", "timeout": TIMEOUT_S},
+            client_kwargs={
+                "scope": scope,
+                "code_challenge_method": "S256",
+                "token_endpoint_auth_method": settings.client_auth if secret else "none",
+                "timeout": TIMEOUT_S,
+            },
         )
     except InlayError:
         raise
@@ -60,9 +72,7 @@ def _provider(settings: OidcSettings) -> Iterator[Any]:
 
 
 def _refused(code: str | None) -> Unauthorized:
-    remedy = (
-        "An operator should check the client's id and secret." if code == "invalid_client" else "Try again."
-    )
+    remedy = _REMEDIES.get(code or "", "Try again.")
     return Unauthorized(
         f"The identity provider did not sign you in ({shorten(code or 'no code', 40)}). {remedy}"
     )
