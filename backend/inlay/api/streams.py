@@ -4,7 +4,8 @@ Browsers allow only six HTTP/1.1 connections to a host, so pages use the WebSock
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import aclosing
 from typing import Any
 
 from pydantic_core import to_json
@@ -23,9 +24,7 @@ PIECE_BYTES = 64 * 1024
 """A large batch goes out in pieces, so that a slow link is not taken for a stalled one."""
 
 
-async def _relay(
-    context: Context, key: int, start: Start, deliver: Callable[[list[StreamEvent]], Awaitable[None]]
-) -> None:
+async def _batches(context: Context, key: int, start: Start) -> AsyncGenerator[list[StreamEvent]]:
     cursor = start.after_seq
     with (
         context.resources.store.tail.follow(key, start, context.caller.user_id) as follower,
@@ -36,11 +35,10 @@ async def _relay(
                 events = await follower.next()
             except Exception as error:
                 events = [StreamEvent("error", to_json(problem_of(error)), cursor)]
-            await deliver(events)
-            if events:
-                cursor = events[-1].cursor
-                if events[-1].name in ("error", "deleted"):
-                    return
+            cursor = events[-1].cursor if events else cursor
+            yield events
+            if events and events[-1].name in ("error", "deleted"):
+                return
             del events  # A quiet stream must not keep its last batch.
 
 
@@ -75,28 +73,54 @@ async def until_hung_up(scope: Scope, receive: Receive, work: Coroutine[Any, Any
 
 
 class EventStream(Response):
+    """Server-sent events that are encoded already. An empty piece keeps the connection alive.
+
+    `on_hang_up` runs if the client leaves, or stops reading, before the last piece.
+    """
+
     media_type = "text/event-stream"
 
-    def __init__(self, context: Context, key: int, start: Start, status_code: int = 200) -> None:
+    def __init__(
+        self,
+        pieces: AsyncGenerator[bytes],
+        status_code: int = 200,
+        *,
+        headers: Mapping[str, str] | None = None,
+        on_hang_up: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
         self.status_code, self.background = status_code, None
         # Without the header, nginx holds the whole reply back.
-        self.init_headers({"X-Accel-Buffering": "no"})
-        self._relay = lambda deliver: _relay(context, key, start, deliver)
+        self.init_headers({"X-Accel-Buffering": "no", **(headers or {})})
+        self._pieces = pieces
+        self._on_hang_up = on_hang_up
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def deliver(events: list[StreamEvent]) -> None:
-            body = b"".join(
-                b"event: %s\nid: %d\ndata: %s\n\n" % (name.encode(), cursor, data)
-                for name, data, cursor in events
-            )
-            await send_in_pieces(send, body or b": still here\n\n")
+        is_whole = False
 
         async def stream() -> None:
-            await self._relay(deliver)
+            nonlocal is_whole
+            await send(
+                {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
+            )
+            async with aclosing(self._pieces) as pieces:
+                async for piece in pieces:
+                    await send_in_pieces(send, piece or b": still here\n\n")
+                    del piece
+            is_whole = True
             await send_in_pieces(send, b"", is_last=True)
 
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         await until_hung_up(scope, receive, stream())
+        if self._on_hang_up and not is_whole:
+            await self._on_hang_up()
+
+
+async def server_sent_events(context: Context, key: int, start: Start) -> AsyncGenerator[bytes]:
+    async with aclosing(_batches(context, key, start)) as batches:
+        async for events in batches:
+            yield b"".join(
+                [b"event: %s\nid: %d\ndata: %s\n\n" % (name.encode(), at, data) for name, data, at in events]
+            )
+            del events
 
 
 async def stream_to_socket(
@@ -118,7 +142,10 @@ async def stream_to_socket(
         except InlayError as error:
             await deliver([StreamEvent("error", to_json(error.problem()), start.after_seq)])
         else:
-            await _relay(context, key, start, deliver)
+            async with aclosing(_batches(context, key, start)) as batches:
+                async for events in batches:
+                    await deliver(events)
+                    del events
         await socket.close()
 
     await socket.accept()

@@ -17,9 +17,9 @@ from inlay.api.parameters import (
     TargetDep,
     WindowDep,
 )
-from inlay.api.responses import JsonResponse
+from inlay.api.quick_route import QuickRoute
 from inlay.api.snapshots import SnapshotResponse
-from inlay.api.streams import STALL_S, EventStream, stream_to_socket, until_hung_up
+from inlay.api.streams import STALL_S, EventStream, server_sent_events, stream_to_socket, until_hung_up
 from inlay.core.conversations import Conversation, ConversationPage, Snapshot
 from inlay.core.requests import Cancel, Edit, Fork, Message, Start, ToolAnswer
 from inlay.core.rows import Status
@@ -28,38 +28,36 @@ from inlay.service import branches, conversations, forks, news, turns
 from inlay.service.conversations import Listing
 
 ACTIVITY_GAP_S = 0.25
-router = APIRouter(prefix="/api", tags=["conversations"])
+router = APIRouter(prefix="/api", tags=["conversations"], route_class=QuickRoute)
 ONE = "/conversations/{conversation_id}"
 
 
-@router.post("/conversations", status_code=201, response_model=Conversation)
+@router.post("/conversations", status_code=201)
 async def start_conversation(
     context: ContextDep, body: Start, idempotency_key: IdempotencyKey = None
-) -> Response:
-    return JsonResponse(await turns.start(context.resources, context.caller, body, idempotency_key), 201)
+) -> Conversation:
+    return await turns.start(context.resources, context.caller, body, idempotency_key)
 
 
-@router.post(f"{ONE}/messages", status_code=202, response_model=Conversation)
+@router.post(f"{ONE}/messages", status_code=202)
 async def send_message(
     context: ContextDep,
     target: TargetDep,
     body: Message,
     interrupt: bool = False,
     idempotency_key: IdempotencyKey = None,
-) -> Response:
+) -> Conversation:
     """With `interrupt`, a running turn is stopped first, and the message follows once it has settled."""
-    sent = await turns.send(
+    return await turns.send(
         context.resources, context.caller, target, body, idempotency_key, interrupt=interrupt
     )
-    return JsonResponse(sent, 202)
 
 
 @router.get(f"{ONE}/events", response_class=EventStream)
 async def follow_events(context: ContextDep, target: TargetDep, cursor: Cursor) -> Response:
     """Every row after the cursor, then one `state`, then `row`, `delta` and `state` events as they commit."""
-    return EventStream(
-        context, (await conversations.find_own(context.resources, context.caller, target)).key, cursor
-    )
+    head = await conversations.find_own(context.resources, context.caller, target)
+    return EventStream(server_sent_events(context, head.key, cursor))
 
 
 @router.websocket(f"{ONE}/socket")
@@ -76,7 +74,7 @@ async def open_conversation(context: ContextDep, target: TargetDep, window: Wind
     return SnapshotResponse(context.caller.user_id, read)
 
 
-@router.get("/conversations", response_model=ConversationPage)
+@router.get("/conversations")
 async def list_conversations(
     context: ContextDep,
     agent: AgentName = None,
@@ -86,9 +84,9 @@ async def list_conversations(
     pinned: bool | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
-) -> Response:
+) -> ConversationPage:
     listing = Listing(agent, status, q, archived, pinned, limit, offset)
-    return JsonResponse(await conversations.list_own(context.resources, context.caller, listing))
+    return await conversations.list_own(context.resources, context.caller, listing)
 
 
 @router.post(f"{ONE}/retry", status_code=202)
@@ -144,8 +142,9 @@ async def edit_conversation(
 
 
 @router.delete(ONE, status_code=204, response_class=Response)
-async def delete_conversation(context: ContextDep, target: TargetDep) -> None:
+async def delete_conversation(context: ContextDep, target: TargetDep) -> Response:
     await conversations.delete(context.resources, context.caller, target)
+    return Response(status_code=204)
 
 
 @router.websocket("/activity")

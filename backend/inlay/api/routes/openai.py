@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from inlay.api.compat.following import TranslatedStream
 from inlay.api.compat.openai import chat, response_object, responses
 from inlay.api.compat.openai.chat_request import ChatRequest
 from inlay.api.compat.openai.common_request import agent_and_version
@@ -13,6 +12,7 @@ from inlay.api.compat.openai.reader import AnswerReader, TurnFailed
 from inlay.api.compat.openai.responses_request import ResponsesRequest
 from inlay.api.parameters import ContextDep, IdempotencyKey
 from inlay.api.responses import JsonResponse
+from inlay.api.streams import EventStream
 from inlay.core.requests import MAX_NUMBER
 from inlay.service import agents
 from inlay.service.exchanges import ending
@@ -50,7 +50,7 @@ async def complete_chat(
     if not body.stream:
         return await reader.respond(request, chat.completion(reader))
     chunks = chat.chunks(reader, with_usage=bool(body.stream_options.get("include_usage")))
-    return TranslatedStream(chunks, on_hang_up=reader.abandon)
+    return EventStream(chunks, on_hang_up=reader.abandon)
 
 
 @router.post("/responses")
@@ -69,9 +69,7 @@ async def create_response(
 
     reader = await AnswerReader.begin(context, replace(body.asked(), attempt=attempt), idempotency_key)
     if body.stream:
-        return TranslatedStream(
-            responses.stream(reader), on_hang_up=None if body.background else reader.abandon
-        )
+        return EventStream(responses.stream(reader), on_hang_up=None if body.background else reader.abandon)
     return await _as_it_stands(reader) if body.background else await reader.respond(request, whole())
 
 
@@ -88,9 +86,7 @@ async def get_response(
     starting_after: Annotated[int, Query(ge=-1, le=MAX_NUMBER)] = -1,
 ) -> Response:
     reader = await AnswerReader.of(context, response_id)
-    return (
-        TranslatedStream(responses.stream(reader, starting_after)) if stream else await _as_it_stands(reader)
-    )
+    return EventStream(responses.stream(reader, starting_after)) if stream else await _as_it_stands(reader)
 
 
 @router.post("/responses/{response_id}/cancel")

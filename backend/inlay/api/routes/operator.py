@@ -18,7 +18,7 @@ from inlay.api.parameters import (
 )
 from inlay.api.responses import JsonResponse
 from inlay.api.snapshots import SnapshotResponse
-from inlay.api.streams import EventStream, stream_to_socket
+from inlay.api.streams import EventStream, server_sent_events, stream_to_socket
 from inlay.core.console import (
     STALLED_AFTER_S,
     AuditTrail,
@@ -98,7 +98,7 @@ async def name_owner(context: ContextDep, conversation_id: str) -> Owner:
 @router.get(f"{ONE}/events", response_class=EventStream)
 async def follow_anyones_events(context: ContextDep, conversation_id: str, cursor: Cursor) -> Response:
     key = await console.open_transcript(context.resources, context.caller, conversation_id, "watch")
-    return EventStream(context, key, cursor)
+    return EventStream(server_sent_events(context, key, cursor))
 
 
 @router.websocket(f"{ONE}/socket")

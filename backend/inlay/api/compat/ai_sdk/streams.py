@@ -6,9 +6,10 @@ from contextlib import aclosing, suppress
 from starlette.responses import Response
 
 from inlay.api.compat.ai_sdk.chunks import CUT_OFF, Chunk, Translator, error_chunk, stored_events
-from inlay.api.compat.following import DONE, TranslatedStream, data_event, follow_turn
+from inlay.api.compat.following import DONE, data_event, follow_turn
 from inlay.api.parameters import Context
 from inlay.api.responses import problem_of
+from inlay.api.streams import EventStream
 from inlay.service import site_chats
 from inlay.store import Head
 from inlay.store.db.database import StorageUnavailable
@@ -44,7 +45,7 @@ async def _pieces(
 
 
 def _stream(pieces: AsyncGenerator[bytes], head: Head) -> Response:
-    return TranslatedStream(
+    return EventStream(
         pieces, headers={"x-vercel-ai-ui-message-stream": "v1", "x-inlay-conversation": head.id}
     )
 
