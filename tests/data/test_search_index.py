@@ -28,7 +28,10 @@ async def create(store, *texts, user_id=1, **fields):
             log.append(UserData(), text)
         return log.head.key
 
-    return await store.write(work)
+    key = await store.write(work)
+    if key % 3 == 0:  # So that some terms wait, and others have been moved.
+        await search.settle(store)
+    return key
 
 
 async def delete(store, key):
@@ -59,6 +62,8 @@ async def test_every_page_agrees_with_a_plain_scan_for_rare_and_common_words(dat
             for key in chance.sample(sorted(held), 40):
                 held[key][1].append(text())
                 await store.change(key, lambda log, key=key: log.append(UserData(), held[key][1][-1]))
+                if chance.random() < 0.1:
+                    await search.settle(store)
             for key in chance.sample(sorted(held), 5):
                 await delete(store, key)
                 del held[key]
@@ -113,6 +118,10 @@ async def test_erased_words_leave_the_files_and_other_shards_are_not_rewritten(t
         # In lower case and short of their first letters, these can come only from the index.
         traces = [b"etzalcoatlus", b"lophonist", b"gzwanged", b"eranodon", "鱻龘".encode()]
         assert all(trace in files() for trace in traces)
+        await search.settle(store)
+        await store.change(key, lambda log: log.append(UserData(), "ARCHAEOPTERYX"))
+        assert b"chaeopteryx" in files() and await found(store, "archaeopt") == [(key, 4)]
+        traces.append(b"chaeopteryx")
         await erasure.purge_index(store)
         untouched = await store.read(first_shard)
 
@@ -128,10 +137,12 @@ async def test_the_index_outlasts_thousands_of_deletions(tmp_path, monkeypatch):
     async with open_store(Config(tmp_path)) as store:
         long_text = " ".join(f"word{number}" for number in range(1000))
         first, second = await create(store, long_text), await create(store, "kept word7")
+        await search.settle(store)
 
         def come_and_go(transaction):
             for key in range(second + 1, second + 2500):
                 search.add(transaction.connection, 1, key, [(1, "passing")])
+                sqlite.settle(transaction.connection)
                 search.remove(transaction.connection, 1, key, [(1, "passing")])
                 while search.purge(transaction.connection):
                     pass

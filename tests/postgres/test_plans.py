@@ -97,5 +97,5 @@ async def test_a_write_leaves_its_search_terms_for_the_chore_to_index(tmp_path):
         await store.write(add)
         assert query(url, waiting_pages)[0][0] > 100
         await store.write(add)
-        await store.read(search.settle, slow=True)
+        await search.settle(store)
         assert query(url, waiting_pages) == [(0,)]

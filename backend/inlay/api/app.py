@@ -16,10 +16,10 @@ from inlay.core.errors import InlayError, Problem
 from inlay.runtime.resources import Resources
 from inlay.service.access import Access
 
+# Routes are tried in order, so those of every turn come first.
+_MODULES = dict.fromkeys(["conversations", *(each.name for each in pkgutil.iter_modules(routes.__path__))])
 _ROUTES = [
-    route
-    for module in pkgutil.iter_modules(routes.__path__)
-    for route in importlib.import_module(f"{routes.__name__}.{module.name}").router.routes
+    route for name in _MODULES for route in importlib.import_module(f"{routes.__name__}.{name}").router.routes
 ]
 _PROBLEM = {
     "description": "A problem (RFC 9457) with a stable `code`, and a `detail` that says what to do",

@@ -1,5 +1,6 @@
 """The outermost application: it refuses other sites, and sends each request to the API or to the pages."""
 
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
 
@@ -77,6 +78,7 @@ class Front:
         )
 
 
+@lru_cache(maxsize=64)
 def _name_in(url: str) -> str | None:
     try:
         return urlsplit(url).hostname
@@ -84,6 +86,7 @@ def _name_in(url: str) -> str | None:
         return None
 
 
+@lru_cache(maxsize=64)
 def _is_address(name: str) -> bool:
     try:
         ip_address(name)

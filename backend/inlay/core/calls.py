@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from inlay.core.machines import CALL, CallMove, CallState
 from inlay.core.rows import CalledBy, CallStatus, ToolResultData
 
+WAITING: tuple[CallState, ...] = ("approval", "output")
 UNANSWERED: dict[CallStatus, str] = {
     "unknown": "Outcome unknown: the call was cut off after it had started, and may have taken effect.",
     "superseded": "Not run: the user sent a new message instead.",
@@ -58,7 +59,7 @@ class OpenCall(BaseModel):
 
     @property
     def waiting(self) -> bool:
-        return self.state in ("approval", "output")
+        return self.state in WAITING
 
     @property
     def in_doubt(self) -> bool:

@@ -10,11 +10,18 @@ SEARCHED = "The documents were searched. Of the passages, only those that a repl
 
 
 def for_owner(row: Row) -> Row:
-    changes = changes_for_owner(row.kind, row.text, row.data)
+    changes = _changes(row.kind, row.text, row.data)
     return row.model_copy(update=changes) if changes else row
 
 
-def changes_for_owner(kind: str, text: str, data: dict[str, Any]) -> dict[str, Any]:
+def withhold(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """`for_owner`, in place, for rows that are plain dicts."""
+    for row in rows:
+        row |= _changes(row["kind"], row["text"], row["data"])
+    return rows
+
+
+def _changes(kind: str, text: str, data: dict[str, Any]) -> dict[str, Any]:
     """A step's value is the agent's own: a framework's state holds its instructions, and may hold secrets.
 
     Passages are their collection's, but for those that a reply cites, which that reply's row holds.

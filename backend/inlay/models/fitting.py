@@ -41,6 +41,8 @@ class History:
     tip: int | None = None
     """The end of another branch, to read in its place."""
     left_out: Collection[int] = ()
+    straight: bool = False
+    """The conversation is known to have no branches, which saves looking."""
 
     def read(
         self, connection: Connection, first: int, last: int, room: int, end: Literal["oldest", "newest"]
@@ -87,10 +89,14 @@ def fit(
     """
     key, frame = history.key, history.frame
     summary = _summary(connection, history, summary_seq)
-    if not (known and known.floor == floor and model_rows.is_shown(connection, key, known.last)):
+    if not (
+        known
+        and known.floor == floor
+        and (history.straight or model_rows.is_shown(connection, key, known.last))
+    ):
         known = KnownRows(floor, 0, [])
     new_rows = model_rows.newest_first(
-        connection, key, frame, max(floor, known.last + 1), history.last, history.tip
+        connection, key, frame, max(floor, known.last + 1), history.last, history.tip, history.straight
     )
     if history.left_out:
         new_rows = (row for row in new_rows if row.seq not in history.left_out)

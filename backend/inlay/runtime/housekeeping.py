@@ -36,13 +36,12 @@ async def housekeeping(resources: Resources) -> AsyncIterator[None]:
         (SWEEP_EVERY_S, partial(staging.drop_abandoned, store)),
         (SWEEP_EVERY_S, resources.library.tidy),
         *((SWEEP_EVERY_S, partial(kind.tidy, resources)) for kind in resources.kinds.values()),
+        (SEARCH_EVERY_S, partial(search.settle, store)),
         (PRICES_EVERY_S, partial(price_calls, store)),
         (SWEEP_EVERY_S, _return_freed_memory),
     ]
     if disk := store.database.disk:
         chores.append((SWEEP_EVERY_S, lambda: asyncio.to_thread(disk.keep_reserve)))
-    if not store.database.is_sqlite:
-        chores.append((SEARCH_EVERY_S, partial(store.read, search.settle, slow=True)))
     tasks = [asyncio.create_task(every(seconds, chore)) for seconds, chore in chores]
     try:
         yield

@@ -12,7 +12,7 @@ from inlay.store.log import bindings, reading
 def trusted_scopes(connection: Connection, head: Head, agent: FrozenAgent) -> dict[str, dict[str, Any]]:
     """The current bindings. An imported one counts only if its user could have given it as an input."""
     scopes = reading.scopes(connection, head.key)
-    if not head.imported_seq:
+    if not head.imported_seq or not (scopes or agent.definition.inputs):
         return scopes
     own, declared = scopes.get("", {}), agent.definition.inputs
     pointers = bindings.current(connection, head.key)

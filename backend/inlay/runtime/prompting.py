@@ -113,8 +113,9 @@ class Prompter:
         # Another step of the turn may be streaming, and a row that will change must not be kept.
         open_seqs, last = log.open_seqs, log.last_seq
         await log.flush_history()
+        straight = self._turn.head.tip_seq is None
         history = History(
-            log.key, self._frame, last, position.message_seq, model.identity, left_out=open_seqs
+            log.key, self._frame, last, position.message_seq, model.identity, None, open_seqs, straight
         )
         recent = self._turn.resources.models.recent_rows
         whose = self._turn.head.id, self._frame.path, self._frame.start_seq
@@ -131,7 +132,8 @@ class Prompter:
             }
             known = recent.take(whose)
             slow = not known and min(budget, self._turn.head.stored_bytes) > SLOW_HISTORY_BYTES
-            fitted = await self._read(partial(fitting.fit, history=history, known=known, **bounds), slow=slow)
+            fit = partial(fitting.fit, history=history, known=known, **bounds)
+            fitted = await self._read(fit, slow=slow, snapshot=False)
             if await model.context.look_up(fixed + (fitted.size if fitted.floor == floor else budget)):
                 continue
             if budget < LEAST_HISTORY_BYTES:

@@ -71,7 +71,8 @@ async def _ending_of(job: Job, log: TurnLog, steps: Steps) -> Ending | None:
         )
 
     try:
-        turn = await resources.store.read_with_retry(load)
+        # Only this job changes the conversation now.
+        turn = await resources.store.read_with_retry(load, snapshot=False)
         turn.calls.close_those_in_doubt()
         return await steps(turn)
     except Parked:

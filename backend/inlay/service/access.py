@@ -94,7 +94,7 @@ class Access:
                 raise Unauthorized("This token has lapsed. It works again once its owner has signed in.")
             return _caller(held)
 
-        return await self._store.read(read)
+        return await self._store.read(read, snapshot=False)
 
     def _may_issue(self, connection: Connection, credential_id: str | None, agent: str | None) -> bool:
         """A guest's token holds only while it could be issued again."""

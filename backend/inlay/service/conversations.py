@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from inlay.core.conversations import Conversation, ConversationPage, Snapshot
 from inlay.core.errors import ForeignAgent
 from inlay.core.requests import NAME_PATTERN, Edit
 from inlay.core.rows import Status
-from inlay.core.withholding import changes_for_owner
+from inlay.core.withholding import withhold
 from inlay.runtime.resources import Resources
 from inlay.service import admission, idempotency, models, moves, search
 from inlay.service.access import Caller
@@ -68,7 +69,9 @@ def own(connection: Connection, caller: Caller, target: Target, *, driving: bool
 
 
 async def find_own(resources: Resources, caller: Caller, target: Target, *, driving: bool = False) -> Head:
-    return await resources.store.read(lambda connection: own(connection, caller, target, driving=driving))
+    return await resources.store.read(
+        partial(own, caller=caller, target=target, driving=driving), snapshot=False
+    )
 
 
 def still_shown(log: ConversationLog) -> Head:
@@ -125,8 +128,7 @@ async def snapshot(resources: Resources, caller: Caller, target: Target, window:
         lambda connection: reading.snapshot(connection, own(connection, caller, target), window),
         slow=window.is_anchored,
     )
-    for row in found.rows:
-        row |= changes_for_owner(row["kind"], row["text"], row["data"])
+    withhold(found.rows)
     return found
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, exists, select
 
 from inlay.config.settings import Config
 from inlay.core.approvals import Decider, owner_key
+from inlay.core.calls import WAITING
 from inlay.core.news import ENDINGS, Happening
 from inlay.core.turns import UNSETTLED
 from inlay.core.user_names import name_key
@@ -24,7 +25,8 @@ def record(transaction: Transaction, config: Config, enqueue: EnqueueDelivery) -
         head, was = log.head, log.as_loaded
         if head.status == was["status"] and head.calls is was["calls"] and head.held == was["held"]:
             continue
-        asked = _update_inboxes(log) if head.calls or was["calls"] else set()
+        waits = any(call["state"] in WAITING for call in (*head.calls, *was["calls"]))
+        asked = _update_inboxes(log) if waits else set()
         if head.visibility != "shown" or head.transient or not (addresses := config.settings.notify):
             continue
         for user, happening in _to_be_told(log, asked, {each.user for each in addresses.values()}):

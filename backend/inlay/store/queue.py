@@ -13,11 +13,13 @@ from typing import Any, cast
 from procrastinate import jobs, sql
 from procrastinate.connector import BaseConnector
 from procrastinate.manager import JobManager
+from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 from sqlalchemy import Connection
 from sqlalchemy.exc import ProgrammingError
 
 from inlay.store import bus
+from inlay.store.db.database import OnDriver
 from inlay.store.log.conversation import ConversationLog, Transaction
 from inlay.store.notifications import Delivery
 from inlay.store.store import Store
@@ -48,7 +50,9 @@ class UnknownWorker(Exception):
 
 
 def _execute(connection: Connection, query: str, arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    return [dict(each) for each in connection.exec_driver_sql(query, arguments).mappings()]
+    with OnDriver(connection) as driver:
+        cursor = driver.cursor(row_factory=dict_row).execute(query, arguments)
+        return cursor.fetchall() if cursor.description else []
 
 
 class _InTransaction(BaseConnector):

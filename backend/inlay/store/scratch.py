@@ -97,7 +97,9 @@ class Scratch(Store, TurnWriter):
         """Otherwise the first one holds up the event loop."""
         await asyncio.to_thread(_engine_and_schema)
 
-    async def _read(self, query: Callable[[Connection], T], *, slow: bool = False) -> T:
+    async def _read(
+        self, query: Callable[[Connection], T], *, slow: bool = False, snapshot: bool = True
+    ) -> T:
         await self._pace.acquire()
         asyncio.get_running_loop().call_soon(self._make_way, time.thread_time())
         return query(self.connection)

@@ -66,9 +66,9 @@ class Store:
         """Change one conversation, and return the result once that is durable."""
         return await self.write(lambda transaction: work(transaction.log(key)), key=key, slow=slow)
 
-    async def read_with_retry(self, query: Callable[[Connection], T], *, slow: bool = False) -> T:
+    async def read_with_retry(self, query: Callable[[Connection], T], **how: bool) -> T:
         """For a running turn, which would rather wait out a restart of the database than fail."""
-        return await until_storage_answers(lambda: self.read(query, slow=slow))
+        return await until_storage_answers(lambda: self.read(query, **how))
 
     async def report_failed_write(self, key: int) -> None:
         """Tell the conversation's viewers, in other processes too if the database can still pass it on."""

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -120,7 +120,13 @@ def _sqlite_engine(url: URL, file: Path) -> Engine:
     # SQLite gives its WAL and shared-memory files the permissions of this one.
     if not file.exists():
         file.touch(mode=0o600)
-    engine = create_engine(url, hide_parameters=True, pool_size=2 * READ_THREADS, max_overflow=-1)
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        pool_size=2 * READ_THREADS,
+        max_overflow=-1,
+        connect_args={"cached_statements": 512},
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: Any) -> None:  # pyright: ignore[reportUnusedFunction]
@@ -188,6 +194,12 @@ class OnDriver:
             raise DBAPIError.instance(None, None, error, self._driver.Error) from error
 
 
+def run_on_driver(connection: Connection, sql: str, parameters: Any = ()) -> None:
+    """For a statement that a send waits for: SQLAlchemy would take as long as the round trip."""
+    with OnDriver(connection) as driver:
+        driver.execute(sql, parameters)
+
+
 @contextmanager
 def only_process(file: Path | None, remedy: str) -> Iterator[None]:
     """Hold the lock that a server keeps on its SQLite file."""
@@ -209,6 +221,20 @@ def discard(connection: Connection | None) -> None:
             connection.close()
 
 
+def _read_again_if_cut(
+    connect: Callable[[], AbstractContextManager[Connection]], query: Callable[[Connection], T]
+) -> T:
+    try:
+        with connect() as connection:
+            return query(connection)
+    except StorageUnavailable as error:
+        # The pool learns of a restarted server only by using one of its old connections.
+        if not getattr(error.__cause__, "connection_invalidated", False):
+            raise
+    with connect() as connection:
+        return query(connection)
+
+
 class Database:
     def __init__(self, url: URL) -> None:
         self.url = url
@@ -218,6 +244,8 @@ class Database:
         if self.disk:
             self.disk.make_room()
         self._loop_connection: Connection | None = None
+        self.lent: Connection | None = None
+        """SQLite's writing connection, between commits. Any other forgets its cached pages at each one."""
         self._quick_threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-read")
         self._slow_threads = ThreadPoolExecutor(READ_THREADS, thread_name_prefix="inlay-slow-read")
 
@@ -249,6 +277,16 @@ class Database:
                 # After a rollback psycopg would forget its prepared statements.
                 connection.commit()
 
+    @contextmanager
+    def _without_transaction(self) -> Iterator[Connection]:
+        with storage_errors(), self.engine.connect() as connection, OnDriver(connection) as driver:
+            driver.autocommit = True
+            try:
+                yield connection
+            finally:
+                if not driver.closed:
+                    driver.autocommit = False
+
     def connect_to_write(self) -> Connection:
         """On PostgreSQL each statement sees what others committed while it waited for their locks."""
         connection = self.engine.connect()
@@ -256,39 +294,28 @@ class Database:
             connection.execution_options(isolation_level="READ COMMITTED")
         return connection
 
-    async def read(self, query: Callable[[Connection], T], *, slow: bool = False) -> T:
-        """Run `query` on a snapshot. Pass `slow` unless it only looks up a few rows by index.
+    async def read(self, query: Callable[[Connection], T], *, slow: bool = False, snapshot: bool = True) -> T:
+        """Run `query`. Pass `slow` unless it only looks up a few rows by index.
 
         A quick SQLite query costs less than the hop to a thread would, so it runs on the event loop.
+        Without `snapshot` each statement may see a later state, and PostgreSQL saves two round trips.
         """
         if self.is_sqlite and not slow:
             return self._read_on_loop(query)
         threads = self._slow_threads if slow else self._quick_threads
-        return await asyncio.get_running_loop().run_in_executor(threads, self._read_again_if_cut, query)
+        connect = self.snapshot if snapshot or self.is_sqlite else self._without_transaction
+        return await asyncio.get_running_loop().run_in_executor(threads, _read_again_if_cut, connect, query)
 
     def _read_on_loop(self, query: Callable[[Connection], T]) -> T:
         """These reads never overlap, so they share one connection and save a visit to the pool."""
         with storage_errors():
             self._loop_connection = self._loop_connection or self.engine.connect()
-            driver = sqlite_of(self._loop_connection)
+            driver = sqlite_of(connection := self.lent or self._loop_connection)
             driver.execute("BEGIN")
             try:
-                return query(self._loop_connection)
+                return query(connection)
             finally:
                 driver.rollback()
-
-    def _read(self, query: Callable[[Connection], T]) -> T:
-        with self.snapshot() as connection:
-            return query(connection)
-
-    def _read_again_if_cut(self, query: Callable[[Connection], T]) -> T:
-        try:
-            return self._read(query)
-        except StorageUnavailable as error:
-            # The pool learns of a restarted server only by using one of its old connections.
-            if not getattr(error.__cause__, "connection_invalidated", False):
-                raise
-        return self._read(query)
 
     def close(self) -> None:
         self._quick_threads.shutdown(cancel_futures=True)

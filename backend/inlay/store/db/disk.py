@@ -6,10 +6,13 @@ given up when the disk runs out. While room is short nothing new is taken, so wh
 
 import os
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 
 RESERVE_BYTES = 8 * 1024 * 1024
+PLENTY_BYTES = 2**31
+"""With this much free, one look a second does for all writes."""
 DISK_FULL = "The server's disk is full. Delete conversations that you do not need, or tell the operator."
 
 
@@ -18,9 +21,13 @@ class Disk:
         self._folder = database_file.parent
         self._reserve = Path(f"{database_file}.reserve")
         self._size = min(RESERVE_BYTES, shutil.disk_usage(self._folder).total // 4)
+        self._has_plenty_until = 0.0
 
     def _available(self) -> int:
-        free = shutil.disk_usage(self._folder).free
+        if time.monotonic() < self._has_plenty_until:
+            return PLENTY_BYTES
+        if (free := shutil.disk_usage(self._folder).free) > PLENTY_BYTES:
+            self._has_plenty_until = time.monotonic() + 1
         try:
             return free + self._reserve.stat().st_size if free < 2 * self._size else free
         except FileNotFoundError:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from inlay.store.bus import POLL_S, Bus
-from inlay.store.db.database import Database
+from inlay.store.db.database import Database, run_on_driver
 
 CHANNEL = "inlay"
 TOPICS_PER_PAYLOAD = 500
@@ -19,7 +19,7 @@ def send(connection: Connection, origin: str, topics: Collection[str]) -> None:
     listed = list(topics)
     for start in range(0, len(listed), TOPICS_PER_PAYLOAD):
         payload = " ".join([origin, *listed[start : start + TOPICS_PER_PAYLOAD]])
-        connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (CHANNEL, payload))
+        run_on_driver(connection, "SELECT pg_notify(%s, %s)", (CHANNEL, payload))
 
 
 async def listen(database: Database, bus: Bus) -> None:

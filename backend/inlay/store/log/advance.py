@@ -9,7 +9,6 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from inlay.core.conversations import WINDOW_ROWS, State
-from inlay.core.withholding import for_owner
 from inlay.store.log import bindings, reading
 from inlay.store.log.bindings import Name
 from inlay.store.log.path import Path
@@ -105,11 +104,11 @@ class Advance:
             self._place = self._place._replace(large=None, lifecycle=KnownLifecycle())
             self._tell("reset", {})
         first = self._last_seq + 1
-        for row in reading.page(path, first, path.tip, forward=True, limit=WINDOW_ROWS, room=SHARE_BYTES):
-            if row.state == "open":
-                self._open[row.seq] = len(row.text), self._last_seq
-            self._last_seq = row.seq
-            self._tell("row", for_owner(row))
+        for row in reading.page_to_send(path, first, path.tip, limit=WINDOW_ROWS, room=SHARE_BYTES):
+            if row["state"] == "open":
+                self._open[row["seq"]] = len(row["text"]), self._last_seq
+            self._last_seq = row["seq"]
+            self._tell("row", row)
         at_end = self._last_seq >= path.tip
         self.owes_state = at_end and was_current and not was_open and path.tip in self._open
         at_end &= not self.owes_state
@@ -193,11 +192,11 @@ class AdvanceBySeq(Advance):
             return
         self._add_closed(connection, head)
         path, first = Path(connection, head.key, head.last_seq, straight=True), self._last_seq + 1
-        for row in reading.page(path, first, path.tip, forward=True, limit=WINDOW_ROWS, room=SHARE_BYTES):
-            if row.state == "open":
-                self._open[row.seq], row.text = (0, self._last_seq), ""
-            self._last_seq = row.seq
-            self._tell("row", for_owner(row))
+        for row in reading.page_to_send(path, first, path.tip, limit=WINDOW_ROWS, room=SHARE_BYTES):
+            if row["state"] == "open":
+                self._open[row["seq"]], row["text"] = (0, self._last_seq), ""
+            self._last_seq = row["seq"]
+            self._tell("row", row)
         self.add_text(reading.open_pieces(connection, [(head.key, n, 0) for n in self._open if n >= first]))
         at_end = self._last_seq >= path.tip
         self._place = self._place._replace(revision=head.revision if at_end else None)

@@ -16,6 +16,7 @@ from inlay.core.rows import Kind, Payload, RowState, child_path
 from inlay.core.text import byte_length, json_text
 from inlay.store import bus, search
 from inlay.store.db.bulk import insert_many
+from inlay.store.db.database import run_on_driver
 from inlay.store.db.prepared import Lookup, Prepared
 from inlay.store.search import SEARCHED_KINDS, TITLE_SEQ
 from inlay.store.tables.branches import SCOPE_BEGINS, binding_changes, segments
@@ -120,7 +121,7 @@ class Transaction:
     def serialize(self) -> None:
         """Keep other processes' checks out until the commit. SQLite has only one writer anyway."""
         if self.connection.dialect.name == "postgresql":
-            self.connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADMISSION_LOCK})")
+            run_on_driver(self.connection, f"SELECT pg_advisory_xact_lock({_ADMISSION_LOCK})")
 
     def upsert(self, table: Table, **values: Any) -> None:
         _upsert(self.connection.dialect.name, table, *values).run(self.connection, values)

@@ -47,10 +47,14 @@ def _between(
     floor: int,
     last: int,
     tip: int | None = None,
+    straight: bool = False,
     *,
     forward: bool,
 ) -> Iterator[HistoryRow]:
-    path = Path.shown_by_key(connection, key) if tip is None else Path(connection, key, tip)
+    if straight:
+        path = Path(connection, key, last, straight=True)
+    else:
+        path = Path.shown_by_key(connection, key) if tip is None else Path(connection, key, tip)
     first = max(floor, frame.message_seq)
     for record in _HISTORY.along(path, first, last, forward=forward, scope=frame.path, start=frame.start_seq):
         yield tuple.__new__(HistoryRow, record[:-1])

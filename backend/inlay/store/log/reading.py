@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ from inlay.core.errors import Invalid
 from inlay.core.progress import LIFECYCLE_KINDS, count_that_matter, progress_of
 from inlay.core.rows import Kind, OptionsData, Row
 from inlay.core.text import json_text
+from inlay.core.withholding import withhold
 from inlay.store.db.prepared import Prepared, among
 from inlay.store.log import bindings
 from inlay.store.log.bindings import Scopes
@@ -49,7 +50,6 @@ FREE_STEPS = 5000
 """A reader is shown nothing of a `step` row, so this many of them do not count toward a window's limit."""
 
 _ROWS = TypeAdapter(list[Row])
-_TIMES = TypeAdapter(list[datetime])
 _ROW_FIELDS = ("seq", "turn", "kind", "state", "text", "path", "data", "created_at")
 _TEXT = Prepared(
     select(rows.c.text).where(rows.c.conversation == bindparam("key"), rows.c.seq == bindparam("seq"))
@@ -163,7 +163,6 @@ def open_text(connection: Connection, wanted: Collection[TextFrom]) -> dict[Text
 def _fields_from(connection: Connection, key: int, found: Sequence[Any]) -> list[dict[str, Any]]:
     """Those of a Row, for each record."""
     so_far = open_text(connection, [(key, each.seq, 0) for each in found if each.state == "open"])
-    times = _TIMES.validate_python([each.created_at for each in found])
     return [
         {
             "seq": seq,
@@ -173,9 +172,9 @@ def _fields_from(connection: Connection, key: int, found: Sequence[Any]) -> list
             "text": so_far.get((key, seq, 0), "") if state == "open" else text,
             "path": path,
             "data": data or {},
-            "created_at": time,
+            "created_at": datetime.fromtimestamp(at, UTC),
         }
-        for (seq, turn, kind, state, text, path, data, _, _), time in zip(found, times, strict=True)
+        for seq, turn, kind, state, text, path, data, at, _ in found
     ]
 
 
@@ -216,6 +215,12 @@ def _records(
 def page(path: Path, first: int, last: int, *, forward: bool, limit: int, room: int) -> list[Row]:
     found = _records(path, first, last, forward=forward, limit=limit, room=room)
     return _rows_from(path.connection, path.key, found)
+
+
+def page_to_send(path: Path, first: int, last: int, *, limit: int, room: int) -> list[dict[str, Any]]:
+    """The fields of the oldest rows, as their owner may see them."""
+    found = _records(path, first, last, forward=True, limit=limit, room=room)
+    return withhold(_fields_from(path.connection, path.key, found))
 
 
 def rows_between(connection: Connection, key: int, first: int, last: int) -> list[Row]:

@@ -32,6 +32,9 @@ from inlay.store.tables.conversations import chunks, conversations
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 TICK_S = 0.05
+LONGEST_TICK_S = 0.1
+TICK_S_PER_STREAM = 0.001
+"""A tick costs about a fifth of this for each stream, so with many streams the ticks grow longer."""
 GATHERING_S = 0.002
 """How long before a tick the models' sockets are read, after a lull."""
 MANY_STREAMS = 16
@@ -114,7 +117,8 @@ class Writer:
         self._waiting: dict[Source, None] = {}
         self._tick: asyncio.TimerHandle | None = None
         self._tick_is_near = asyncio.Event()
-        self._is_busy = False
+        self._streams = 0
+        """How many turns had written at the last tick."""
         self._due = asyncio.Event()
         self._closing = False
         self._short_of_room = False
@@ -161,13 +165,16 @@ class Writer:
         if self._postgres:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._postgres.close)
         self._thread.shutdown()
+        self._database.lent = None
         discard(self._connection)
 
     def lull(self) -> Awaitable[object] | None:
-        return self._tick_is_near.wait() if self._is_busy else None
+        return self._tick_is_near.wait() if self._streams >= MANY_STREAMS else None
 
     def _start_tick(self) -> None:
-        self._tick = self._tick or asyncio.get_running_loop().call_later(TICK_S - GATHERING_S, self._end_lull)
+        if self._tick is None:
+            tick_s = min(max(TICK_S, self._streams * TICK_S_PER_STREAM), LONGEST_TICK_S)
+            self._tick = asyncio.get_running_loop().call_later(tick_s - GATHERING_S, self._end_lull)
 
     def _end_lull(self) -> None:
         self._tick_is_near.set()
@@ -175,9 +182,9 @@ class Writer:
         self._tick = asyncio.get_running_loop().call_later(GATHERING_S, self._on_tick)
 
     def _on_tick(self) -> None:
-        was_busy, self._is_busy = self._is_busy, len(self._waiting) >= MANY_STREAMS
+        before, self._streams = self._streams, len(self._waiting)
         self._tick = None
-        if was_busy or self._is_busy:  # Every lull must end.
+        if max(before, self._streams) >= MANY_STREAMS:  # Every lull must end.
             self._start_tick()
         self._urgent.update(self._waiting)
         self._waiting = {}
@@ -239,6 +246,7 @@ class Writer:
             apply = partial(self._apply, batch=batch)
             return await loop.run_in_executor(self._thread, self._postgres.commit, apply)
         # Statements run on the event loop, where they need not win the GIL back after every row.
+        self._database.lent = None
         connection = await self._begin_on_sqlite()
         if is_slow := any(write.slow for write in batch):
             transactions = await loop.run_in_executor(self._thread, self._apply, connection, batch)
@@ -250,6 +258,7 @@ class Writer:
         else:
             await loop.run_in_executor(self._thread, commit)
         self._last_commit_s = time.monotonic() - began
+        self._database.lent = connection
         return transactions
 
     async def _begin_on_sqlite(self) -> Connection:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -16,6 +16,9 @@ from inlay.store.log import texts
 from inlay.store.log.texts import SEARCHED_KINDS as SEARCHED_KINDS
 from inlay.store.search import long_texts, sqlite
 from inlay.store.tables.conversations import conversations
+
+if TYPE_CHECKING:
+    from inlay.store.store import Store
 
 TITLE_SEQ = 0
 # The most conversations to look through, newest first, for each hit wanted. Rarer words ask the whole index.
@@ -110,11 +113,15 @@ def purge(connection: Connection) -> bool:
     return _index(connection).purge(connection)
 
 
-def settle(connection: Connection) -> None:
-    """For PostgreSQL, on a connection other than the writer's."""
-    from inlay.store.search import postgres
+async def settle(store: "Store") -> None:
+    """Index the terms that wait, since every search reads all of those."""
+    if not store.database.is_sqlite:
+        from inlay.store.search import postgres
 
-    postgres.settle(connection)
+        await store.read(postgres.settle, slow=True)
+        return
+    while await store.read(sqlite.has_waiting):
+        await store.write(lambda transaction: sqlite.settle(transaction.connection))
 
 
 def find(

@@ -5,6 +5,7 @@ import re
 from sqlalchemy import Connection
 
 from inlay.core.search_terms import Document, Query
+from inlay.store.db.database import run_on_driver
 
 # A lexeme may have 2 KB, at up to four bytes a character.
 TERM_LENGTH = 100
@@ -31,7 +32,8 @@ def clear(connection: Connection) -> None:
 
 def add(connection: Connection, user_id: int, documents: list[Document]) -> None:
     clipped = [(key, seq, _OVERLONG.sub(r" \1", f" {terms}")[1:]) for key, seq, terms in documents]
-    connection.exec_driver_sql(
+    run_on_driver(
+        connection,
         "INSERT INTO search_entries SELECT key, seq, %s, array_to_tsvector(string_to_array(terms, ' '))"
         " FROM unnest(%b::bigint[], %b::integer[], %b::text[]) AS entry (key, seq, terms)",
         (user_id, *map(list, zip(*clipped, strict=True))),

@@ -2,9 +2,13 @@
 
 FTS5 deletes by adding a marker, and the words stay in the file until their whole table is rewritten. Keeping
 the tables small is what lets an erasure be complete at a cost that does not grow with the index.
+
+Each write to FTS5 makes a segment, so a lone message's terms wait in a plain table, which searches scan.
 """
 
 from bisect import bisect_right
+from itertools import groupby
+from operator import itemgetter
 
 from sqlalchemy import Connection
 
@@ -19,6 +23,8 @@ STRUCTURE_BYTES = 1000
 table can no longer be read. A shard whose structure has grown to this size is written anew."""
 MERGE_PAGES = 64
 """How much of a shard one write merges."""
+SETTLED_AT_ONCE = 8
+"""Few enough for the event loop."""
 SEQ_BITS = 24
 SEQ_MASK = (1 << SEQ_BITS) - 1
 
@@ -36,15 +42,47 @@ def create(connection: Connection) -> None:
     )
 
 
+def create_waiting(connection: Connection) -> None:
+    connection.exec_driver_sql(
+        "CREATE TABLE IF NOT EXISTS search_waiting (id INTEGER PRIMARY KEY, terms TEXT NOT NULL)"
+    )
+
+
 def clear(connection: Connection) -> None:
+    create_waiting(connection)  # An upgrade rebuilds the index before the migration that adds this table.
+    connection.exec_driver_sql("DELETE FROM search_waiting")
     for shard in connection.exec_driver_sql("DELETE FROM search_shards RETURNING first").scalars().all():
         connection.exec_driver_sql(f"DROP TABLE search_{shard}")
 
 
 def add(connection: Connection, user_id: int, documents: list[Document]) -> None:
+    if len(documents) > 1:
+        _add_to_shard(connection, documents)
+        return
+    [(conversation, seq, terms)] = documents
+    waiting = conversation << SEQ_BITS | seq, terms
+    sqlite_of(connection).execute("INSERT INTO search_waiting VALUES (?, ?)", waiting)
+
+
+def has_waiting(connection: Connection) -> bool:
+    return bool(sqlite_of(connection).execute("SELECT 1 FROM search_waiting LIMIT 1").fetchall())
+
+
+def settle(connection: Connection) -> None:
+    """Move some of the terms that wait into their shards."""
+    taken = sqlite_of(connection).execute(
+        "DELETE FROM search_waiting WHERE id IN (SELECT id FROM search_waiting ORDER BY id LIMIT ?)"
+        f" RETURNING id >> {SEQ_BITS}, id & {SEQ_MASK}, terms",
+        (SETTLED_AT_ONCE,),
+    )
+    for _, documents in groupby(sorted(taken), key=itemgetter(0)):
+        _add_to_shard(connection, list(documents))
+
+
+def _add_to_shard(connection: Connection, documents: list[Document]) -> None:
     added = sum(len(terms) for _, _, terms in documents)
     values = {"conversation": documents[0][0], "last": documents[-1][0], "added": added}
-    execute = sqlite_of(connection).execute  # Every send waits for this.
+    execute = sqlite_of(connection).execute
     shards = execute(
         "UPDATE search_shards SET last = max(last, :last), characters = characters + :added"
         f" WHERE first = {_SHARD_OF} AND (last >= :conversation OR characters < {SHARD_CHARACTERS})"
@@ -81,6 +119,13 @@ def _merge_some(connection: Connection, shard: int, *, begin: bool) -> bool:
 
 
 def remove(connection: Connection, documents: list[Document]) -> None:
+    taken = sqlite_of(connection).execute(
+        f"DELETE FROM search_waiting WHERE id IN (SELECT value FROM json_each(?)) RETURNING id & {SEQ_MASK}",
+        (json_text([conversation << SEQ_BITS | seq for conversation, seq, _ in documents]),),
+    )
+    were_waiting = {seq for (seq,) in taken}
+    if not (documents := [each for each in documents if each[1] not in were_waiting]):
+        return
     shard = connection.exec_driver_sql(
         f"UPDATE search_shards SET has_removed = {_STALE} WHERE first = {_SHARD_OF} RETURNING first",
         {"conversation": documents[0][0]},
@@ -149,4 +194,10 @@ def match(connection: Connection, user_id: int, query: Query, among: list[int] |
             continue
         newest = f"SELECT rowid >> {SEQ_BITS}, max(rowid) & {SEQ_MASK} {source} GROUP BY 1"
         seqs.update(execute(newest, (whole, *span)))
+    fragments = [f" {term} " for term in query.terms] + [f" {prefix}" for prefix in query.prefixes]
+    has_all = " AND ".join(["instr(' ' || terms || ' ', ?)"] * len(fragments))
+    waiting = f"SELECT id >> {SEQ_BITS}, id & {SEQ_MASK} FROM search_waiting WHERE {has_all}"
+    for key, seq in execute(waiting, fragments):
+        if among is None or key in among:
+            seqs[key] = max(seq, seqs.get(key, seq))
     return seqs
