@@ -30,9 +30,14 @@ def test_a_photo_is_turned_upright_and_loses_its_metadata(kind):
     assert PLACE.encode() in original and PLACE.encode() not in scaled.data and not image.getexif()
 
 
-def test_a_large_image_is_scaled_and_only_a_small_one_stays_lossless():
-    assert shown(photo(size=(4032, 3024)))[1].size == (1176, 1568)
-    assert shown(picture(size=(9000, 2)))[1].size == (1568, 1)
+def test_a_large_image_is_scaled_and_only_a_small_one_stays_lossless(monkeypatch):
+    phones, decoded, thumbnail = photo(size=(4032, 3024)), [], Image.Image.thumbnail
+    monkeypatch.setattr(
+        Image.Image, "thumbnail", lambda image, *how: (decoded.append(image.size), thumbnail(image, *how))
+    )
+    assert shown(phones)[1].size == (1176, 1568)
+    assert decoded == [(1512, 2016)]
+    assert {shown(picture(kind, (9000, 2)))[1].size for kind in ("PNG", "JPEG")} == {(1568, 1)}
     assert [shown(noise(size))[0].media_type for size in [(50, 50), (700, 700)]] == [
         "image/png",
         "image/jpeg",

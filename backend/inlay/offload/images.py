@@ -61,7 +61,9 @@ def _upright(image: "Image") -> "Image":
     from PIL import Image, ImageCms, ImageOps
 
     profile, box = image.info.get("icc_profile"), (LONGEST_SIDE, LONGEST_SIDE)
-    image.draft(None, box)
+    # A JPEG is decoded at the smallest scale that covers this size, so its shorter side must be the true one.
+    width, height = (max(1, side * LONGEST_SIDE // max(image.size)) for side in image.size)
+    image.draft(None, (width, height))
     image.load()
     with suppress(OSError, ValueError, SyntaxError, TypeError, struct.error):  # Only its metadata is damaged.
         ImageOps.exif_transpose(image, in_place=True)
