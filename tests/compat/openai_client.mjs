@@ -2,8 +2,9 @@
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
-const [folder, baseURL, apiKey, calling, cutOff] = process.argv.slice(2);
-const { OpenAI } = createRequire(`${folder}/`)("openai");
+const [folder, baseURL, apiKey, calling, cutOff, referring] = process.argv.slice(2);
+const require = createRequire(`${folder}/`);
+const { OpenAI } = require("openai");
 const client = new OpenAI({ baseURL, apiKey, maxRetries: 0 });
 const lines = createInterface({ input: process.stdin });
 const report = (finding) => console.log(JSON.stringify(finding));
@@ -14,6 +15,17 @@ const weather = {
   parse: JSON.parse,
   function: ({ city }) => `Rain in ${city}`,
 };
+
+const ai = require("ai");
+const settings = {
+  model: require("@ai-sdk/openai").createOpenAI({ baseURL, apiKey })("assistant"),
+  tools: { weather: ai.tool({ inputSchema: ai.jsonSchema(weather.parameters), execute: weather.function }) },
+  stopWhen: ai.stepCountIs(2),
+};
+const question = { role: "user", content: referring };
+const answered = await ai.streamText({ ...settings, messages: [question] }).responseMessages;
+report((await ai.generateText({ ...settings, messages: [question, ...answered, { role: "user", content: "Thanks" }] })).text);
+
 const runner = client.chat.completions.runTools({
   model: "assistant",
   stream: true,

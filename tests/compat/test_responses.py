@@ -41,7 +41,7 @@ async def replay(client, response_id, **options):
     return [event async for event in await client.responses.retrieve(response_id, stream=True, **options)]
 
 
-async def test_a_previous_response_goes_on_and_an_older_one_branches(client, member, model):
+async def test_a_previous_response_goes_on_and_an_older_one_branches(client, member, operator, model):
     picture = [{"type": "input_text", "text": "One"}, {"type": "input_image", "image_url": image_url()}]
     given = [{"role": "developer", "content": "Rhyme."}, user(picture)]
     first = await create(client, given, instructions="Be brief.", metadata={"a": "b"})
@@ -57,6 +57,12 @@ async def test_a_previous_response_goes_on_and_an_older_one_branches(client, mem
         {"a": "b"},
     )
     assert [each["id"] for each in (await member.history())["items"]] == [conversation_of(first)]
+    referring = [user("Two"), {"id": second.output[0].id}, user("Three")]
+    await create(client, referring, store=False)
+    assert [text for _, text in said(model.requests[-1])] == ["Two", "echo: Two", "Three"]
+    async with client_of(operator) as other:
+        with pytest.raises(openai.BadRequestError, match="is not stored"):
+            await create(other, referring)
     for each in (first, second, branch):
         assert await client.responses.retrieve(each.id) == each
 
@@ -109,6 +115,8 @@ async def test_function_calls_are_answered_by_id_or_with_the_whole_history(clien
     second = await create(client, [output("Rain")], first, tools=TOOLS)
     history = [user(script.key), *(item.model_dump() for item in first.output), output("Snow")]
     third = await create(client, history, tools=TOOLS)
+    history[1:-1] = [{"type": "item_reference", "id": item.id} for item in first.output]
+    assert conversation_of(await create(client, history, tools=TOOLS)) == conversation_of(first)
 
     assert [each.output_text for each in (first, second, third)] == ["Looking.", "Rain", "Snow"]
     assert [each.usage.total_tokens for each in (first, second, third)] == [11, 22, 22]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from inlay.api.compat.openai import chat, response_object, responses
+from inlay.api.compat.openai import chat, references, response_object, responses
 from inlay.api.compat.openai.chat_request import ChatRequest
 from inlay.api.compat.openai.common_request import agent_and_version
 from inlay.api.compat.openai.reader import AnswerReader, TurnFailed
@@ -67,6 +67,7 @@ async def create_response(
             raise TurnFailed(error["message"], code=error["code"])
         return response
 
+    body.input = await references.resolved(context, body.input)
     reader = await AnswerReader.begin(context, replace(body.asked(), attempt=attempt), idempotency_key)
     if body.stream:
         return EventStream(responses.stream(reader), on_hang_up=None if body.background else reader.abandon)

@@ -1,6 +1,8 @@
 """Finding the place in a stored conversation from which a request goes on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 
 from inlay.core.errors import Busy, Invalid, NotFound, NotInteractive
 from inlay.core.position import Position
@@ -19,7 +21,7 @@ from inlay.service.exchanges.given import (
 )
 from inlay.store import Connection, Head, exchanges
 from inlay.store.exchanges import Exchange
-from inlay.store.log import branching, reading
+from inlay.store.log import branching, model_rows, reading
 from inlay.store.log.branching import Move
 from inlay.store.log.path import Path
 
@@ -55,10 +57,32 @@ def _with_conversation(
 ) -> LoadedExchange | None:
     key, seq = exchange.conversation, exchange.options_seq
     head = reading.head_of(connection, key)
-    if head.user_id != caller.user_id or head.visibility != "shown":
+    if not _is_own(caller, head):
         return None
     resolved = admission.resolve_agent(resources, connection, caller, head.agent, head.version)
     return LoadedExchange(exchange, head, resolved, reading.options_at(connection, key, seq))
+
+
+def own_replies(
+    connection: Connection, caller: Caller, places: Iterable[tuple[str, int]], room: int
+) -> dict[tuple[str, int], str]:
+    """Texts by exchange and seq, of those that are the caller's finished replies, until they fill `room`."""
+    head_of, texts = cache(partial(reading.head_of, connection)), {}
+    for exchange_id, seq in places:
+        exchange = exchanges.find(connection, exchange_id)
+        if room > 0 and exchange and exchange.after_seq < seq <= (exchange.last_seq or 0):
+            row = model_rows.one(connection, exchange.conversation, seq)
+            if (
+                row
+                and (row.kind, row.state) == ("assistant", "done")
+                and _is_own(caller, head_of(exchange.conversation))
+            ):
+                texts[exchange_id, seq], room = row.text, room - len(row.text)
+    return texts
+
+
+def _is_own(caller: Caller, head: Head) -> bool:
+    return head.user_id == caller.user_id and head.visibility == "shown"
 
 
 def after_previous(

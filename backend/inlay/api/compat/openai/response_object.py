@@ -5,6 +5,7 @@ from typing import Any
 from inlay.api.compat.openai.reader import AnswerReader, failure_of
 from inlay.core.calls import OpenCall
 from inlay.core.errors import InlayError
+from inlay.core.options import RESPONSE_PREFIX
 from inlay.core.text import json_text
 
 Json = dict[str, Any]
@@ -12,7 +13,11 @@ _INCOMPLETE = {"limit": "max_output_tokens", "blocked": "content_filter"}
 
 
 def item_id(reader: AnswerReader, prefix: str, own: int | str) -> str:
-    return f"{prefix}_{reader.exchange.id[-24:]}_{own}"
+    return f"{prefix}_{reader.exchange.id.removeprefix(RESPONSE_PREFIX)}_{own}"
+
+
+def response_id_in(item_id: str) -> str:
+    return RESPONSE_PREFIX + item_id.partition("_")[2].partition("_")[0]
 
 
 def text_part(kind: str, text: str) -> Json:

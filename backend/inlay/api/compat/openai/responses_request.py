@@ -33,14 +33,19 @@ class _Content(Part):
     file_data: Text | None = None
 
 
-class _Item(Part):
+class Item(Part):
     type: Label | None = None
+    id: Label = ""
     role: Literal["system", "developer", "user", "assistant"] | None = None
     content: Annotated[list[_Content] | None, TEXT_AS_A_PART] = None
     call_id: Label = ""
     name: Label | None = None
     arguments: Text = ""
     output: Annotated[list[_Content] | None, TEXT_AS_A_PART] = None
+
+    @property
+    def is_reference(self) -> bool:
+        return self.type == "item_reference" or bool(self.id and not (self.type or self.role))
 
     def said(self) -> GivenMessage:
         if self.type == "function_call":
@@ -90,7 +95,7 @@ class ResponsesRequest(CommonRequest):
         "include": [[], ["reasoning.encrypted_content"]],
     }
 
-    input: Annotated[list[_Item], Field(max_length=MOST_MESSAGES), BeforeValidator(_text_as_an_item)]
+    input: Annotated[list[Item], Field(max_length=MOST_MESSAGES), BeforeValidator(_text_as_an_item)]
     instructions: Text | None = None
     previous_response_id: Label | None = None
     background: bool = False
