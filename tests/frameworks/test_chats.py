@@ -52,6 +52,7 @@ async def test_an_approval_parks_the_turn_and_nothing_before_it_happens_twice(me
 
         assert (call["name"], call["needs"]) == ("refund", "approval")
         assert (ledger.effects, said(snapshot), len(script.requests)) == (effects, ["First.", "Done."], 3)
+        assert results(snapshot) == [("charge", "ok"), ("refund", "ok" if approved else "denied")]
         assert ("did refund" if approved else "denied") in script.requests[2].messages[-1]["content"]
 
 

@@ -59,6 +59,31 @@ async def test_a_breakpoint_is_an_approval(member, model, publish, tmp_path):
         assert said(await settled(member, chat))[-1] == "echo: Hello"
 
 
+async def test_each_approval_is_on_its_own_call_or_alone_if_no_tool_runs(member, model, publish, tmp_path):
+    agent = publish(f"""{LANGGRAPH}{EFFECTS}
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain_core.messages import ToolMessage
+
+@wrap_tool_call
+async def by_hand(request, handler):
+    call = request.tool_call
+    return ToolMessage("mine", tool_call_id=call["id"]) if call["name"] == "look" else await handler(request)
+
+asking = HumanInTheLoopMiddleware({{"refund": True, "look": True}}, interrupt_mode="per_call")
+agent = create_agent(model, [refund, look], middleware=[asking, by_hand])
+""")
+    ledger = Ledger(tmp_path)
+    calls = [ledger.call("refund"), ledger.call("refund"), ledger.call("look")]
+    chat = await member.start(model.script(calls, ledger.call("look"), "Done.").key, agent)
+    waiting, _ = await answer_all(member, chat, approved=True)
+    _, snapshot = await answer_all(member, chat, approved=False)
+
+    rows = of_kind(snapshot, "tool_result")
+    assert [row["text"] for row in rows[:3]] == ["did refund", "did refund", "Approved."]
+    assert {row["data"]["call_id"] for row in rows[:3]} == {call["call_id"] for call in waiting}
+    assert (results(snapshot)[3:], ledger.effects) == ([("look", "denied")], ["refund"] * 2)
+
+
 async def test_the_agents_own_classes_stay_in_the_state_across_versions_and_branches(member, publish):
     source = f"""{LANGGRAPH}
 from pydantic import BaseModel

@@ -13,7 +13,7 @@ from inlay.agents.python.steps import Steps
 from inlay.core.agent import ToolDenied, ToolError
 from inlay.core.definitions import ToolSpec
 from inlay.core.errors import TurnFailure
-from inlay.core.rows import StepData
+from inlay.core.rows import StepData, ToolCallData
 from inlay.core.tool import ToolContext
 from inlay.runtime.calls import LocalTool
 from inlay.tools.functions import describe_exception
@@ -21,6 +21,8 @@ from inlay.tools.output import ToolOutput
 
 logger = logging.getLogger(__name__)
 MODEL_ERROR = "model_error"
+_AHEAD = "approval/"
+"""Begins the key of a call that was approved before the framework came to make it."""
 
 
 class Done(NamedTuple):
@@ -53,6 +55,13 @@ def model_failure(model: str, error: Exception) -> TurnFailure:
     return TurnFailure(MODEL_ERROR, f"The model {model} {what}. Retry; operators can see why in the log.")
 
 
+def _approval(spec: ToolSpec) -> LocalTool:
+    async def approved(_arguments: dict[str, Any], _caller: ToolContext) -> ToolOutput:
+        return ToolOutput("ok", "Approved.")
+
+    return LocalTool(spec.model_copy(update={"approval": True}), approved)
+
+
 class Keys:
     """Tells apart the steps of one name, by how many came before."""
 
@@ -70,6 +79,14 @@ class FrameworkCalls:
         self._context = steps.context
         self._limit = self._context.resources.config.settings.tools.output_characters
         self._reply_seq = 0
+        approved = {each["call_id"] for each in self._context.head.calls if each["state"] == "approved"}
+        self._ahead = {
+            key: call
+            for key, each in steps.journal.steps.items()
+            if key.startswith(_AHEAD)
+            and isinstance(call := each.data, ToolCallData)
+            and call.call_id in approved
+        }
 
     def output(self, value: Any) -> ToolOutput:
         return ToolOutput.of(plain(value), self._limit)
@@ -99,7 +116,8 @@ class FrameworkCalls:
     ) -> Any:
         """What an earlier run kept of the call, or None once `work` has made it. Raises ToolError."""
         spec = self._context.agent_at(self.steps.frame.path).definition.with_approval(spec)
-        data = {"model_call_id": model_call_id, "origin": FRAMEWORK.origin, "reply_seq": self._reply_seq}
+        key, arguments = self._taken_over(key, spec.name, arguments)
+        data = self._of_the_model(model_call_id)
         began = ended = False
 
         async def run(_arguments: dict[str, Any], caller: ToolContext) -> ToolOutput:
@@ -124,14 +142,45 @@ class FrameworkCalls:
                 return kept
             key += "+"
 
+    def _of_the_model(self, model_call_id: str | None) -> dict[str, Any]:
+        return {"model_call_id": model_call_id, "origin": FRAMEWORK.origin, "reply_seq": self._reply_seq}
+
+    def _taken_over(self, key: str, name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The key and arguments of the same call, if that was approved ahead. Otherwise its own."""
+        taken = self.steps.recorded(f"{key}>")
+        if taken is None and key not in self.steps.journal.steps:
+            same = (
+                at for at, call in self._ahead.items() if (call.name, call.arguments) == (name, arguments)
+            )
+            if taken := next(same, None):
+                self.keep(f"{key}>", taken)
+        if taken is None:
+            return key, arguments
+        self._ahead.pop(taken, None)
+        return taken, self.steps.journal.steps[taken].row.data["arguments"]
+
+    async def refusal_ahead(
+        self, key: str, name: str, arguments: dict[str, Any], model_call_id: str | None
+    ) -> str | None:
+        """As `refusal`, but the call stays open for `run`, so that its approval and result are one call's."""
+        if _AHEAD + key in self._ahead:
+            return None
+        code = self._context.agent_at(self.steps.frame.path).python
+        tool = _approval((code and code.tools.get(name)) or spec_of(name, None, None))
+        data = self._of_the_model(model_call_id)
+        result = await self.steps.call(_AHEAD + key, tool, plain(arguments), by="model", data=data)
+        return result.text if result.status == "denied" else None
+
+    async def close_those_not_taken(self) -> None:
+        """The framework did these in a way of its own, or with other arguments."""
+        while self._ahead:
+            key, call = self._ahead.popitem()
+            await self.refusal(key, call.name, call.arguments)
+
     async def refusal(self, key: str, name: str, arguments: dict[str, Any]) -> str | None:
         """Wait for an approval of something that the framework will then do. None if it is given."""
-
-        async def approved(_arguments: dict[str, Any], _caller: ToolContext) -> ToolOutput:
-            return ToolOutput("ok", "Approved.")
-
-        spec = spec_of(name, None, {"idempotent": True}).model_copy(update={"approval": True})
-        result = await self.steps.call(key, LocalTool(spec, approved), plain(arguments))
+        tool = _approval(spec_of(name, None, {"idempotent": True}))
+        result = await self.steps.call(key, tool, plain(arguments))
         return None if result.status == "ok" else result.text
 
     async def answer(self, key: str, name: str, arguments: dict[str, Any], *, has_effect: bool) -> Any:

@@ -85,7 +85,11 @@ class _GraphRun:
         else:
             states = [row for row in rows if is_state(row.data["value"])]
             goes_on, given = True, await self._input(states[-1] if states else None)
-        while goes_on and await on_graph_loop(self._run(given)):
+        while goes_on:
+            has_paused = await on_graph_loop(self._run(given))
+            await self._calls.close_those_not_taken()
+            if not has_paused:
+                break
             goes_on, given = await self._resumption(True)
         results = shapes.results(self._graph, self._output, turn.message) if goes_on else {}
         for name, value in results.items():
@@ -122,7 +126,7 @@ class _GraphRun:
         """Whether the graph goes on, and with what."""
         state = await on_graph_loop(self._graph.aget_state(self._thread))
         if state.interrupts:
-            return True, await interrupts.resumption(self._calls, state.interrupts)
+            return True, await interrupts.resumption(self._calls, state)
         if state.next and may_be_at_a_breakpoint:
             key = f"breakpoint/{self._saver.newest_id()}"
             return not await self._calls.refusal(key, "continue", shapes.about_to(state)), None

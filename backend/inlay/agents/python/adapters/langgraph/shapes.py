@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, get_type_hints
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolCall
 from langgraph.channels import LastValue
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
@@ -87,11 +87,13 @@ def as_reply(results: dict[str, Any]) -> str:
     )
 
 
+def calls_wanted(state: StateSnapshot) -> list[ToolCall]:
+    """Those of the last message."""
+    said = as_messages(state.values.get(MESSAGES) if isinstance(state.values, dict) else None)
+    return [*getattr(said and said[-1], "tool_calls", ())]
+
+
 def about_to(state: StateSnapshot) -> dict[str, Any]:
     """What someone who lets a graph pass a breakpoint is told."""
-    said = as_messages(state.values.get(MESSAGES) if isinstance(state.values, dict) else None)
-    calls = [
-        {"name": each["name"], "arguments": each["args"]}
-        for each in getattr(said and said[-1], "tool_calls", ())
-    ]
+    calls = [{"name": each["name"], "arguments": each["args"]} for each in calls_wanted(state)]
     return {"next": list(state.next)} | ({"calls": calls} if calls else {})
