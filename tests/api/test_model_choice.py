@@ -128,6 +128,24 @@ async def test_a_grant_that_is_taken_back_holds_in_a_waiting_turn_of_an_older_ve
     assert "model" not in after["conversation"]
 
 
+async def test_an_export_keeps_a_choice_that_the_importer_could_make(server, member):
+    async def imported(person, content):
+        await person.ok("POST", "/api/imports", content=content)
+        [copy] = (await person.history())["items"]
+        return copy
+
+    async def exported():
+        return (await member.request("GET", f"/api/conversations/{conversation}/export")).content
+
+    await member.at_rest(conversation := await member.start("Hello", model="cloud"))
+    other = server.person()
+    assert (await imported(other, await exported()))["model"] == "cloud"
+    await member.chat(conversation, "More")
+    copy = await imported(other, grown := await exported())
+    assert answered_by(await other.chat(copy["id"], "Again")) == ["far"] * 3
+    assert "model" not in await imported(server.person(), grown.replace(b'"cloud"', b'"private"'))
+
+
 async def test_a_model_that_stops_being_selectable_gets_nothing_more(server, model, member):
     async def offer(selectable):
         server.configure(tables(model, selectable=selectable))

@@ -94,6 +94,14 @@ async def test_a_conversation_is_known_again_after_passing_through_other_users(s
     assert await imported(other, original) == (0, 1, 0)
     assert await imported(member, (await exported(other)).content) == (0, 2, 0)
 
+    first_format, third = (await exported(member)).json(), server.person()
+    for each in first_format["conversations"]:
+        del each["source"]
+    assert [await imported(third, first_format) for _ in range(2)] == [(2, 0, 0), (0, 2, 0)]
+    assert await imported(third, original) == (0, 1, 0)
+    await imported(third, chatgpt("a", "1", "2", "3", "4"))
+    assert len((await third.history())["items"]) == 2
+
 
 async def test_all_branches_are_exported_and_import_again(server, member):
     conversation = await member.start("Soup?")

@@ -123,6 +123,7 @@ class Arrival:
     unseen: bool = False
     agent: str | None = None
     version: int | None = None
+    model: str | None = None
     status: Status = "completed"
     origin: Origin | None = None
     unknown_effects: list[dict[str, Any]] = field(default_factory=list)
@@ -144,6 +145,11 @@ class Arrival:
     @property
     def is_long(self) -> bool:
         return len(self.rows) < len(self.outline)
+
+    @property
+    def key_by_date(self) -> str:
+        """For another product's conversation whose id was lost on the way."""
+        return import_key("began", f"{self.created_at:.3f}", self.title or "")
 
 
 def import_key(*identity: str) -> str:

@@ -20,9 +20,14 @@ UNANSWERED: dict[CallStatus, str] = {
 }
 
 
+def is_native(by: CalledBy) -> bool:
+    """Such a call is only recorded here: a coding agent ran it, or the product that an import came from."""
+    return by == "native"
+
+
 def has_private_name(by: CalledBy) -> bool:
     """A coding agent names a call by its command or file, which is part of the transcript."""
-    return by == "native"
+    return is_native(by)
 
 
 _ID_CHARACTERS = string.ascii_letters + string.digits

@@ -10,7 +10,7 @@ from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
 from inlay.core.arrivals import FilePiece, NewRow, own_key
-from inlay.core.calls import UNANSWERED, UnknownEffect
+from inlay.core.calls import UNANSWERED, UnknownEffect, is_native
 from inlay.core.conversations import Conversation, Origin
 from inlay.core.errors import Invalid
 from inlay.core.position import Position
@@ -61,6 +61,7 @@ class _Conversation(BaseModel):
     id: str
     agent: Name
     version: Annotated[int, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+    model: Annotated[Label, Field(max_length=200)] | None = None
     title: str | None = None
     status: Status
     created_at: Moment
@@ -100,6 +101,7 @@ def read(record: dict[str, Any], transcript: Transcript) -> None:
     arrival.source_id, arrival.keys = conversation.id, [conversation.source] if conversation.source else []
     transcript.describe(conversation.title, conversation.created_at, conversation.updated_at)
     arrival.agent, arrival.version = conversation.agent, conversation.version
+    arrival.model = conversation.model
     arrival.pinned, arrival.archived = conversation.pinned, conversation.archived
     arrival.unseen, arrival.origin = conversation.unseen, conversation.origin
     # A turn that was under way does not go on, so nothing in a file can be approved or run.
@@ -121,6 +123,10 @@ def read(record: dict[str, Any], transcript: Transcript) -> None:
         unstarted = conversation.unstarted_calls
         has_waited = conversation.status == "awaiting_tool" if unstarted is None else call_id in unstarted
         rows.append(_closing(call, has_waited, conversation.updated_at.timestamp()), len(transcript.rows))
+    # The first release's exports do not say what a conversation came as. Its own replies name a model.
+    replies = (row for row in transcript.rows if row.kind == "assistant")
+    if not conversation.source and (first := next(replies, None)) and not first.data.get("model"):
+        arrival.keys = [arrival.key_by_date]
     if conversation.title is None:
         arrival.title = None
 
@@ -161,7 +167,7 @@ class _Rows:
         call = self.unanswered.pop(result.data["call_id"], None)
         if call is None or (call.path, call.data["by"]) != (result.path, result.data["by"]):
             raise Invalid("It is the result of no call.")
-        if result.data["status"] == "unknown" and call.data["by"] != "native":
+        if result.data["status"] == "unknown" and not is_native(call.data["by"]):
             effects = self._transcript.arrival.unknown_effects
             effects.append(UnknownEffect.of(call.data["name"][:200], call.data["arguments"]).model_dump())
             del effects[:-MOST_UNKNOWN_EFFECTS]

@@ -191,6 +191,7 @@ class Addition(NamedTuple):
     tip: int | None
     """The end of the branch to show, if the conversation has branches."""
     last_question: int
+    model: str | None
 
 
 def extend(log: ConversationLog, arrival: Arrival, addition: Addition) -> bool:
@@ -202,7 +203,7 @@ def extend(log: ConversationLog, arrival: Arrival, addition: Addition) -> bool:
     if addition.tip is not None:
         branching.show_imported(log, addition.tip)
     lifecycle.stand_at(log, arrival.status, _position(addition.last_question))
-    head.updated_at = arrival.updated_at
+    head.updated_at, head.model = arrival.updated_at, addition.model
     head.unknown_effects = arrival.unknown_effects or head.unknown_effects
     log.transaction.topics.add(bus.history_topic(head.user_id))
     return True

@@ -15,7 +15,7 @@ from inlay.formats.batches import Batch, Piece
 from inlay.formats.transcript import Rules
 from inlay.offload import processes
 from inlay.runtime.resources import Resources
-from inlay.service import admission, idempotency
+from inlay.service import admission, idempotency, models
 from inlay.service.access import Caller
 from inlay.service.admission import ResolvedAgent
 from inlay.service.conversations import Target, find_own
@@ -35,7 +35,7 @@ _INTERRUPTED = "It changed here while it was being imported. Import the file aga
 
 
 class _Agents:
-    """Which agent an imported conversation gets: the one that it names, if the caller may use that."""
+    """An imported conversation gets the agent and model that it names, if the caller may use them."""
 
     def __init__(self, resources: Resources, caller: Caller, default: ResolvedAgent) -> None:
         self._resources = resources
@@ -50,11 +50,11 @@ class _Agents:
             if named not in self._chosen:
                 self._chosen[named] = await self._resources.store.read(lambda db: self._choose(db, *named))
             resolved = self._chosen[named]
-        definition = resolved.agent.definition
-        return {
-            "agent": definition.id,
-            "version": resolved.agent.version,
-        }
+        fields = {"agent": resolved.agent.definition.id, "version": resolved.agent.version, "model": None}
+        with suppress(NotGranted):
+            models.check(self._resources, resolved, arrival.model)
+            fields["model"] = arrival.model
+        return fields
 
     def _choose(self, connection: Connection, agent: str, version: int | None) -> ResolvedAgent:
         for pin in (version, None):

@@ -163,6 +163,7 @@ class Destination:
         assert plan.grown and plan.places
         head, places, is_branched = plan.grown, plan.places, plan.is_branched
         last_seq, turn, messages, seq = head.last_seq, head.turn, 0, 0
+        model = (await self._agent_for(arrival))["model"] if arrival.agent else head.model
         async for given in rows_after_files(self._store, head.key, self.user_id, rows):
             added: list[NewRow] = []
             parents: dict[int, int] = {}
@@ -179,7 +180,7 @@ class Destination:
                 continue
             # Until the file's own tip has come, the branch on show stays, or grows.
             tip = (places[arrival.tip] or head.tip) if is_branched else None
-            addition = Addition(last_seq, added, parents, tip, places[arrival.last_question])
+            addition = Addition(last_seq, added, parents, tip, places[arrival.last_question], model)
             if not await self._store.change(
                 head.key, partial(imports.extend, arrival=arrival, addition=addition), slow=True
             ):
@@ -212,7 +213,7 @@ class Destination:
 
 def _names_of(arrival: Arrival) -> list[str]:
     own = [own_key(arrival.source_id)] if arrival.agent and arrival.source_id else []
-    return list(dict.fromkeys([*own, *arrival.keys]))
+    return list(dict.fromkeys([*own, *arrival.keys, *([] if own else [arrival.key_by_date])]))
 
 
 def _report_lacking(arrival: Arrival, files: int) -> None:
