@@ -43,12 +43,27 @@ def user_message(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Com
     )
 
 
+def _web_source(source: Any) -> rx.Component:
+    """An imported row may hold any address."""
+    url = rx.cond(source["url"], f"{source['url']}", "").to(str)
+    link = rx.el.a(
+        f"[{source['number']}] {rx.cond(source['title'], source['title'], url)}",
+        href=url,
+        title=url,
+        target="_blank",
+        rel="noopener noreferrer",
+        class_name="web-source small clip",
+    )
+    return rx.cond(url.startswith("https://") | url.startswith("http://"), link)
+
+
 @rx.memo
 def reply(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
     data: Any = row.data
     cause = rx.Var.create(_CAUSES).get(data["cause"].to(str), "Interrupted")
     article = rx.el.article(
         Markdown.create(text=row.text, open=row.state == "open", citations=data["citations"]),
+        rx.cond(data["citations"], rx.foreach(data["citations"].to(list[dict[str, Any]]), _web_source)),
         rx.el.div(
             rx.cond(row.state == "interrupted", kit.badge(cause, tone="warning")),
             rx.cond(

@@ -18,7 +18,7 @@ from inlay.models.protocol import ModelRequest
 from tests.models.provider_servers import KEY, SERVERS, THOUGHT, Anthropic
 from tests.models.sinks import Sink, asking
 from tests.support.agents import ending, publish, user_turn
-from tests.support.model_server import Call, End, Raw, chunk
+from tests.support.model_server import Call, End, Raw, chunk, url_citation
 from tests.support.person import of_kind, texts
 from tests.support.server import Server
 
@@ -233,7 +233,10 @@ async def test_a_provider_on_chat_completions_tells_a_whole_reply_from_half(prov
 
     model, text = models_from(provider.toml(provider=kind)).get("default"), piece({"content": "Half"})
     for reason in ("stop", "eos"):
-        script = provider.script([text, piece({}, reason), Raw("data: [DONE]\n\n"), End()])
-        assert (await model.complete(asking(script.key), Sink())).outcome == "done"
+        note = piece({"annotations": [url_citation("https://example.org/", "Page")]})
+        script = provider.script([text, note, piece({}, reason), Raw("data: [DONE]\n\n"), End()])
+        reply = await model.complete(asking(script.key), Sink())
+        assert reply.outcome == "done"
+        assert reply.citations == [{"number": 1, "url": "https://example.org/", "title": "Page"}]
     with pytest.raises(TurnFailure, match="ended its reply early"):
         await model.complete(asking(provider.script([text, End()]).key), Sink())

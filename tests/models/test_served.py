@@ -16,6 +16,7 @@ from tests.support.model_server import (
     StreamError,
     Usage,
     chunk,
+    url_citation,
 )
 from tests.support.person import of_kind, texts
 from tests.support.server import Server
@@ -124,6 +125,11 @@ async def test_a_providers_citations_are_kept_with_their_numbers(model, member):
     )
     [answer] = of_kind(snapshot, "assistant")
     assert answer["data"]["citations"] == [{"number": 2, "url": urls[1], "title": "Leek"}]
+
+    notes = [Raw(chunk({"annotations": [url_citation(url, "Leek")]})) for url in (urls[1], *urls)]
+    snapshot = await member.at_rest(await member.start(model.script(["Soup.", *notes]).key))
+    [answer] = of_kind(snapshot, "assistant")
+    assert answer["data"]["citations"] == [{"number": 1, "url": urls[1], "title": "Leek"}]
 
 
 async def test_with_tools_the_reasoning_of_an_answer_goes_back_too(server, model, member):

@@ -6,12 +6,16 @@ from tests.knowledge.documents import PICTURE, pdf
 from tests.knowledge.folders import HANDBOOK, answering_from, fill, sync
 from tests.pages.console import MARKUP, confirm, lines, link
 from tests.pages.driving import accessibility_findings, answered, button, card, replies
+from tests.support.model_server import Raw, chunk, url_citation
 from tests.support.server import unique
 
 
 async def test_a_citation_opens_the_passage_that_the_model_saw(visit, site, user, model, tmp_path):
     name, agent = answering_from(site, tmp_path, HANDBOOK | {"leave.md": f"Holiday {MARKUP}"})
-    script = model.script("In two weeks [1], and not [42].\n\n[1]: https://example.org/elsewhere")
+    pages = Raw(
+        chunk({"annotations": [url_citation(f"https://example.org/{at}", MARKUP) for at in range(2)]})
+    )
+    script = model.script(["In two weeks [1], and not [42].\n\n[1]: https://example.org/elsewhere", pages])
     chat = await answered(user, f"When is a refund paid? {script.key}", agent)
     sync(site, name, fill(tmp_path, {"policies/returns.pdf": pdf("No refunds.")}))
     page = await visit(user, f"/c/{chat}")
@@ -25,6 +29,7 @@ async def test_a_citation_opens_the_passage_that_the_model_saw(visit, site, user
     await page.keyboard.press("Escape")
     await expect(replies(page)).to_contain_text("not [42]")
     await expect(replies(page).locator(".citation")).to_have_count(1)
+    await expect(replies(page).get_by_role("link", name=MARKUP)).to_have_count(2)
     await card(page, "Searched documents").locator("summary").click()
     await expect(card(page, "Searched documents")).to_contain_text("4 passages")
     await expect(card(page, "Searched documents")).not_to_contain_text("Holiday")

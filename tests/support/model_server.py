@@ -213,6 +213,13 @@ def history_flaw(messages):
     return None if re.fullmatch(r"s?(u(ct+)*a)*u(ct+)*", roles) else f"the roles are out of order: {roles}"
 
 
+def url_citation(url, title):
+    return {
+        "type": "url_citation",
+        "url_citation": {"url": url, "title": title, "start_index": 0, "end_index": 4},
+    }
+
+
 def chunk(delta, finish_reason=None):
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 

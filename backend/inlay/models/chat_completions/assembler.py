@@ -9,6 +9,7 @@ from pydantic_core import from_json
 
 from inlay.core.rows import Outcome, Usage
 from inlay.core.text import json_text, sanitize_json, sanitize_text
+from inlay.models import citations
 from inlay.models.chat_completions.think_tags import ThinkTags
 from inlay.models.protocol import MAX_OUTPUT_BYTES, ModelReply, OutputTooLarge, ReplySink, RequestedCall
 
@@ -36,7 +37,6 @@ BLOCK_TEXTS = ("text", "summary", "thinking")
 """The fields of a reasoning block that come in pieces."""
 SOURCE_FIELDS = ("search_results", "citations")
 MAX_CALLS = 1000
-MAX_CITATIONS = 200
 
 
 class ReportedError(Exception):
@@ -64,6 +64,7 @@ class Assembler:
         self._reasoning: dict[str, list[str]] = {}
         self._opaque: dict[str, Any] = {}
         self._sources: dict[str, Any] = {}
+        self._annotated: dict[str, Any] = {}
         self._usage: Usage | None = None
         self._refused = False
         self._held_bytes = 0
@@ -107,7 +108,8 @@ class Assembler:
             if calls or (self._has_tools and name == "reasoning_content"):
                 extra[name] = "".join(pieces)
         fault = "a malformed tool call" if "malformed" in reason or "unexpected_tool" in reason else None
-        return ModelReply(outcome, calls, self._usage, sanitize_json(extra), _citations(self._sources), fault)
+        cited = citations.numbered(_listed_pages(self._sources) or self._annotated.items())
+        return ModelReply(outcome, calls, self._usage, sanitize_json(extra), cited, fault)
 
     def _take(self, delta: dict[str, Any]) -> None:
         content = delta.get("content")
@@ -141,6 +143,9 @@ class Assembler:
             self.started = True
             self._hold(part)
             self._take_call(part)
+        if isinstance(annotations := delta.get("annotations"), list):
+            self._hold(pages := citations.annotated(annotations))
+            self._annotated |= pages
         for name in OPAQUE_FIELDS:
             if value := delta.get(name):
                 self._hold(value)
@@ -237,17 +242,12 @@ def _merged(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return blocks
 
 
-def _citations(chunk: dict[str, Any]) -> list[dict[str, Any]]:
-    """Perplexity numbers its sources by their place in a list: of addresses, or of search results."""
+def _listed_pages(chunk: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """Perplexity lists its sources as addresses, or as search results."""
     results, urls = (each if isinstance(each, list) else [] for each in map(chunk.get, SOURCE_FIELDS))
     titles = {str(each.get("url")): each.get("title") for each in results if isinstance(each, dict)}
-    citations = []
-    for number, source in enumerate((urls or results)[:MAX_CITATIONS], 1):
-        url = source.get("url") if isinstance(source, dict) else source
-        if isinstance(url, str) and url.startswith(("http://", "https://")):
-            title = {"title": str(titles[url])} if titles.get(url) else {}
-            citations.append({"number": number, "url": url, **title})
-    return sanitize_json(citations)
+    addresses = (each.get("url") if isinstance(each, dict) else each for each in urls or results)
+    return [(url, titles.get(str(url))) for url in addresses]
 
 
 def _is_whole(pieces: list[str]) -> bool:

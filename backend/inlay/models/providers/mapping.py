@@ -12,6 +12,7 @@ from pydantic_ai.usage import RequestUsage
 from inlay.core.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from inlay.core.rows import Outcome, Usage
 from inlay.core.text import sanitize_json, sanitize_text
+from inlay.models import citations
 from inlay.models.history import RETURNED_IMAGES
 from inlay.models.protocol import ModelReply, ModelRequest, RequestedCall
 
@@ -100,17 +101,20 @@ def reply_of(response: ai.ModelResponse) -> ModelReply:
     outcome = OUTCOMES.get(response.finish_reason, "done")
     layout: list[dict[str, Any]] = []
     calls = []
+    pages = citations.annotated((response.provider_details or {}).get("annotations") or ())
     for part in response.parts:
         marks = sanitize_json(_marks(vars(part)))
         if isinstance(part, ai.ThinkingPart):
             layout.append({"thinking": part.content, "signature": part.signature, **marks})
         elif isinstance(part, ai.TextPart):
             layout.append({"length": len(part.content), **marks})
+            sources = (each for cited in part.citations or () for each in cited.sources)
+            pages |= {each.url: each.title for each in sources if each.kind == "web"}
         elif isinstance(part, ai.ToolCallPart):
             layout.append({"call": True})
             arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
             calls.append(RequestedCall(part.tool_call_id, part.tool_name, sanitize_text(arguments), marks))
-    reply = ModelReply(outcome, usage=usage_of(response.usage))
+    reply = ModelReply(outcome, usage=usage_of(response.usage), citations=citations.numbered(pages.items()))
     # Calls and reasoning that were cut short may be incomplete, so none of them runs or goes back.
     if outcome == "done":
         reply.calls = calls
