@@ -35,8 +35,21 @@ def take_one_clients_secret_only_in_the_body():
     )
 
 
+def let_users_have_their_own_issuer():
+    """A user's `iss` goes into the ID token, as a tenant's does behind an address that many tenants share."""
+    usual = OpenIDCode.get_compatible_claims
+
+    def claims(self, request):
+        return usual(self, request) | {
+            name: own for name, own in request.user.claims.items() if name == "iss"
+        }
+
+    OpenIDCode.get_compatible_claims = claims
+
+
 if __name__ == "__main__":
     take_one_clients_secret_only_in_the_body()
+    let_users_have_their_own_issuer()
     keep_some_claims_for_userinfo()
     if version("oidc-provider-mock").startswith("0.3."):
         restore_names_that_authlib_dropped()

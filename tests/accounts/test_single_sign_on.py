@@ -227,6 +227,14 @@ def test_a_client_can_send_its_secret_in_the_body(start_server, provider, new_br
     assert browser.get(approve(browser, groups=["contractors"])).status_code == 303
 
 
+def test_a_token_of_another_issuer_is_refused_with_the_setting_to_change(new_browser, approve):
+    browser = new_browser()
+    assert "oidc.issuer" in alert(
+        browser.get(approve(browser, "tenant", groups=["contractors"], iss="other"))
+    )
+    assert browser.name is None
+
+
 def test_a_provider_that_is_wrongly_named_is_explained(start_server, provider, new_browser):
     server = start_server(settings(f"{provider}/nowhere"), env={"OIDC_SECRET": "hush"})
     assert "oidc.issuer" in alert(new_browser(server).get("/signin/oidc"))

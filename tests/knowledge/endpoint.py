@@ -13,6 +13,7 @@ class Endpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.texts = []
         self.status = 200
+        self.retry_after = None
         self.refusal = lambda texts: None
         """May give a status and a message."""
         self.before_answer = lambda: None
@@ -44,6 +45,8 @@ class _Handler(BaseHTTPRequestHandler):
             for at, text in enumerate(asked["input"])
         ]
         self.send_response(status)
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         answer = {"data": data[::-1]} if status == 200 else {"error": {"message": message}}
         self.wfile.write(json.dumps(answer).encode())

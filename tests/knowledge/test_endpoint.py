@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from inlay.config.embeddings import EmbeddingSettings
@@ -47,3 +49,16 @@ async def test_a_refusal_that_no_smaller_request_cures_is_soon_reported(served):
     with pytest.raises(NoEmbeddings, match="answered 400"):
         await embedder.passages(["bike " * 240] * 32)
     assert len(asked) < 12
+
+
+async def test_a_wait_that_the_endpoint_asks_for_is_kept_or_reported(served, monkeypatch):
+    async def sleep(seconds):
+        waits.append(seconds)
+        endpoint.retry_after = "3600"
+
+    endpoint, embedder = served
+    endpoint.status, endpoint.retry_after, waits = 429, "20", []
+    monkeypatch.setattr("inlay.knowledge.endpoint.asyncio", SimpleNamespace(sleep=sleep))
+    with pytest.raises(NoEmbeddings, match="a wait of 3600 s"):
+        await embedder.passages(["bike"])
+    assert waits == [20]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from inlay.config.embeddings import EmbeddingSettings
 from inlay.core.errors import Unavailable
+from inlay.core.retry_after import LONGEST_WAIT_S, retry_after
 
 TIMEOUT_S = 120
 SHORTEST_CUT = 200
@@ -31,8 +32,10 @@ class Endpoint:
         self._http = httpx.AsyncClient(timeout=TIMEOUT_S)
 
     async def embed(self, texts: list[str], waits_s: Sequence[float]) -> list[list[float]]:
+        asked_s = 0.0
         try:
             response = await self._post(texts)
+            asked_s = retry_after(response.headers) or 0
             fault = None if response.is_success else f"Its endpoint answered {response.status_code}."
             may_pass = response.status_code == 429 or response.is_server_error
         except httpx.HTTPError as error:
@@ -42,9 +45,11 @@ class Endpoint:
                 return await asyncio.to_thread(_vectors_in, response.content, len(texts))
             if _may_be_too_large(response) and (halves := _halved(texts)):
                 return [vector for half in halves for vector in await self.embed(half, waits_s)]
+        if asked_s > LONGEST_WAIT_S:
+            raise Unavailable(f"{fault} It asks for a wait of {asked_s:.0f} s.")
         if not (may_pass and waits_s):
             raise Unavailable(f"{fault} An operator can check [embeddings] in inlay.toml.")
-        await asyncio.sleep(waits_s[0])
+        await asyncio.sleep(max(waits_s[0], asked_s))
         return await self.embed(texts, waits_s[1:])
 
     async def _post(self, texts: list[str]) -> httpx.Response:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from inlay.config.models import ModelSettings
 from inlay.core.errors import TurnFailure
 from inlay.core.messages import Message, Reasoning, ToolCall
+from inlay.core.retry_after import LONGEST_WAIT_S
 from inlay.models.context_size import ContextSize, Source
 from inlay.models.failures import NO_IMAGES, Complaint, Explainer
 from inlay.models.protocol import Identity, ImagesRefused, ModelReply, ModelRequest, ReplySink
@@ -16,7 +17,6 @@ from inlay.models.tariff import Tariff
 
 CONNECT_TIMEOUT_S = 15
 FIRST_BACKOFF_S = 0.25
-LONGEST_WAIT_S = 60
 SCHEMA_REFUSED = re.compile(r"schema|(response|output|text).format|json.mode|mime.type", re.IGNORECASE)
 STALE_SIGNATURE = re.compile(
     r"signature|encrypted.content|thinking.{0,40}block|reasoning.{1,2}item|item (with id )?.(rs|msg|fc)_",

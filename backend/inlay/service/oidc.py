@@ -62,6 +62,11 @@ def _provider(settings: OidcSettings) -> Iterator[Any]:
         raise
     except AuthlibBaseError as error:
         logger.warning("Single sign-on was refused", exc_info=error)
+        if getattr(error.__cause__, "claim", None) == "iss":
+            raise Unauthorized(
+                "The identity provider's token names another issuer than its own description does. "
+                "An operator should set oidc.issuer to the token's, such as that of your own tenant."
+            ) from error
         raise _refused(error.error) from error
     except Exception as error:
         logger.error("The identity provider failed", exc_info=error)

@@ -1,10 +1,8 @@
 """A model behind an OpenAI-compatible Chat Completions endpoint."""
 
 import asyncio
-import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from email.utils import parsedate_to_datetime
 
 import aiohttp
 from yarl import URL
@@ -12,6 +10,7 @@ from yarl import URL
 from inlay.config.credentials import Credentials
 from inlay.config.models import ModelSettings
 from inlay.core.errors import TurnFailure
+from inlay.core.retry_after import retry_after
 from inlay.models.chat_completions import sizes
 from inlay.models.chat_completions.assembler import Assembler, ReportedError, parse_json
 from inlay.models.chat_completions.reading import Event, read_body, read_events, succeeded
@@ -120,7 +119,7 @@ class ChatCompletions(Endpoint):
         body = await read_body(response)
         if not (succeeded(response) and "json" in response.headers.get("content-type", "")):
             complaint = Complaint.read(response.status, body.decode(errors="replace"))
-            raise Rejected(complaint, wait_s=_retry_after(response.headers))
+            raise Rejected(complaint, wait_s=retry_after(response.headers))
         self._feed(assembler, body)
         if not (assembler.started or assembler.finish_reason):
             raise self._explain.garbled()
@@ -152,12 +151,3 @@ async def _drain(events: AsyncGenerator[Event, None]) -> None:
         async with asyncio.timeout(DRAIN_S):
             async for _ in events:
                 pass
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0, float(value))
-    with suppress(ValueError):
-        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
-    return None
