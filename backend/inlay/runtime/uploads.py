@@ -20,12 +20,12 @@ from inlay.offload import images, processes
 from inlay.runtime.resources import Resources
 from inlay.store import Connection, files
 from inlay.store.files import File, NewFile
-from inlay.store.store import Store
+from inlay.store.store import BareStore
 
 IMAGE_BUDGET = processes.Budget(seconds=30, memory_bytes=1024 * MIB)
 
 
-async def put(store: Store, owner: int, name: str, source: IO[bytes]) -> Attachment:
+async def put(store: BareStore, owner: int, name: str, source: IO[bytes]) -> Attachment:
     """It expires unless a conversation keeps its `file_ids`. Raises BadFile."""
     file_id = str(uuid.uuid4())
     media_type, rendition = await _render(owner, name, source, _rendition_id(file_id))
@@ -48,13 +48,13 @@ async def put_returned(
         return [], f"Its files could not be stored. {error.detail}"
 
 
-async def _put_bytes(store: Store, owner: int, file: tool.File) -> Attachment:
+async def _put_bytes(store: BareStore, owner: int, file: tool.File) -> Attachment:
     with tempfile.TemporaryFile() as source:
         await asyncio.to_thread(source.write, file.data)
         return await put_any(store, owner, plain_name(file.name), source)
 
 
-async def put_any(store: Store, owner: int, name: str, source: IO[bytes]) -> Attachment:
+async def put_any(store: BareStore, owner: int, name: str, source: IO[bytes]) -> Attachment:
     """A file that a model cannot read is stored for people to download."""
     try:
         return await put(store, owner, name, source)
@@ -70,7 +70,7 @@ def find(connection: Connection, file: File) -> Attachment | None:
         return None
 
 
-async def render_anew(store: Store, file: File) -> Attachment:
+async def render_anew(store: BareStore, file: File) -> Attachment:
     async with files.on_disk(store, file) as source:
         _, rendition = await _render(file.owner, file.name, source, None)
     return described(file, *await files.put(store, file.owner, [rendition]))

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from inlay.core.approvals import Decided, Decider, Inbox, Verdict, WaitingCall
+from inlay.core.calls import is_native
 from inlay.core.conversations import WINDOW_BYTES
 from inlay.core.errors import NotFound, NotGranted
 from inlay.core.requests import ToolAnswer
@@ -34,7 +35,7 @@ def inbox(caller: Caller, limit: int, offset: int, connection: Connection) -> In
             if call.call_id == each.call_id and decider(caller).may_decide(call.approvers, head):
                 room -= byte_length(json_text(call.arguments))
                 about = {"conversation_id": head.id, "agent": head.agent, "asked_at": each.asked_at}
-                asker = {"user": reading.user_name(connection, head.user_id), "native": call.by == "native"}
+                asker = {"user": reading.user_name(connection, head.user_id), "native": is_native(call.by)}
                 items.append(WaitingCall.model_validate(vars(call) | about | asker))
     return Inbox(items=items, has_more=len(found) > limit or (room <= 0 and len(found) > len(items)))
 

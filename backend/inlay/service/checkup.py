@@ -14,10 +14,9 @@ from inlay.core.definitions import FrozenAgent
 from inlay.core.errors import InlayError, Invalid, TurnFailure
 from inlay.core.models import DEFAULT_MODEL
 from inlay.core.user_names import name_key
-from inlay.models import trials
 from inlay.models.local.model import CONNECT, PACKAGES
 from inlay.models.protocol import too_many_tools
-from inlay.runtime import courier
+from inlay.runtime import courier, model_trials
 from inlay.runtime.resources import Resources
 from inlay.service import oidc
 from inlay.store import Connection, clock, health, overview, users
@@ -126,8 +125,8 @@ async def _model(resources: Resources, name: str, without_tools: dict[str, str])
             raise Invalid(f"The built-in model is not installed. Install the `local` extra, or {CONNECT}.")
         without_tools[name] = "The built-in model cannot call tools."
         return f"the built-in {model.identity.name}, fetched on first use"
-    await trials.answers(model)
-    if trouble := await trials.trouble_with_tools(model):
+    await model_trials.answers(model)
+    if trouble := await model_trials.trouble_with_tools(model):
         without_tools[name] = trouble
     return f"{model.identity.name} answers, {'but called no tool' if trouble else 'and calls tools'}"
 

@@ -37,7 +37,7 @@ from inlay.store import quota
 from inlay.store.db.database import StorageUnavailable
 from inlay.store.db.prepared import Prepared
 from inlay.store.log.conversation import Transaction
-from inlay.store.store import Store
+from inlay.store.store import BareStore
 from inlay.store.tables.files import contents, pieces, references
 
 INSTALLATION = 0
@@ -121,7 +121,7 @@ def conversations_holding(connection: Connection, file_id: str) -> list[int]:
     return [int(each.removeprefix(_CONVERSATION)) for each in holders if each.startswith(_CONVERSATION)]
 
 
-async def stream(store: Store, file: File) -> AsyncIterator[bytes]:
+async def stream(store: BareStore, file: File) -> AsyncIterator[bytes]:
     """Raises NotFound if the file is erased meanwhile."""
     for start in range(0, file.size, PIECE_BYTES):
         query = select(pieces.c.data).where(pieces.c.content == file.content, pieces.c.start == start)
@@ -131,12 +131,12 @@ async def stream(store: Store, file: File) -> AsyncIterator[bytes]:
         yield piece
 
 
-async def read(store: Store, file: File) -> bytes:
+async def read(store: BareStore, file: File) -> bytes:
     return b"".join([piece async for piece in stream(store, file)])
 
 
 @asynccontextmanager
-async def on_disk(store: Store, file: File) -> AsyncIterator[IO[bytes]]:
+async def on_disk(store: BareStore, file: File) -> AsyncIterator[IO[bytes]]:
     """In a temporary file, which a worker process can be handed."""
     with tempfile.TemporaryFile() as copy:
         async for piece in stream(store, file):
@@ -144,7 +144,7 @@ async def on_disk(store: Store, file: File) -> AsyncIterator[IO[bytes]]:
         yield copy
 
 
-async def put(store: Store, owner: int, new: Sequence[NewFile]) -> list[File]:
+async def put(store: BareStore, owner: int, new: Sequence[NewFile]) -> list[File]:
     """Store files, in order, within the owner's quota."""
     stored: list[File] = []
     try:
@@ -162,7 +162,7 @@ async def put(store: Store, owner: int, new: Sequence[NewFile]) -> list[File]:
     return stored
 
 
-async def discard(store: Store, ids: Sequence[str]) -> None:
+async def discard(store: BareStore, ids: Sequence[str]) -> None:
     """Let go of files that were put and will not be kept after all."""
     await store.write(partial(drop, holder=_UNKEPT, ids=ids), slow=True)
 
@@ -203,7 +203,7 @@ def _refer(connection: Connection, holder: str, files: Sequence[File], expires_a
     )
 
 
-async def _write(store: Store, sources: dict[str, NewFile]) -> None:
+async def _write(store: BareStore, sources: dict[str, NewFile]) -> None:
     def add(transaction: Transaction, batch: list[dict[str, Any]], state: str) -> None:
         still_wanted = update(contents).where(contents.c.key.in_(sources), contents.c.state == "writing")
         if transaction.connection.execute(still_wanted.values(state=state)).rowcount < len(sources):
@@ -270,7 +270,7 @@ def _drop_where(transaction: Transaction, condition: ColumnElement[bool]) -> int
     return len(keys)
 
 
-async def drop_expired(store: Store, now: float) -> None:
+async def drop_expired(store: BareStore, now: float) -> None:
     expired = select(references.c.id).where(references.c.expires_at <= now).limit(BATCH_ROWS)
     batch = partial(_drop_where, condition=(references.c.holder == _UNKEPT) & references.c.id.in_(expired))
     while await store.write(batch, slow=True):
@@ -278,7 +278,7 @@ async def drop_expired(store: Store, now: float) -> None:
     await purge(store)
 
 
-async def purge(store: Store) -> None:
+async def purge(store: BareStore) -> None:
     """Erase the contents that nothing refers to. Safe to repeat."""
     while await store.write(_purge_batch, slow=True):
         pass

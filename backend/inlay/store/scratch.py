@@ -17,7 +17,7 @@ from inlay.store import bus
 from inlay.store.db.database import sqlite_of
 from inlay.store.log.conversation import ConversationLog, Transaction
 from inlay.store.log.writer import INSERT_CHUNKS, Source, TurnWriter
-from inlay.store.store import NO_JOBS, Store
+from inlay.store.store import NO_JOBS, BareStore
 from inlay.store.tables import metadata
 from inlay.store.tables.accounts import users
 from inlay.store.tables.conversations import Head
@@ -47,7 +47,7 @@ class _Transaction(Transaction):
         return _Unsearched(self, head)
 
 
-class Scratch(Store, TurnWriter):
+class Scratch(BareStore, TurnWriter):
     """All of its work is done at once, on the event loop, so give it only small pieces."""
 
     def __init__(self, pace: asyncio.Lock | None = None) -> None:
@@ -58,8 +58,7 @@ class Scratch(Store, TurnWriter):
         self.connection = engine.connect()
         self._execute = sqlite_of(self.connection).execute
         sqlite_of(self.connection).executescript(schema)
-        self.bus = bus.Bus()
-        self.turn_writer, self.write, self.read = self, self._write, self._read
+        super().__init__(self._read, self._write, self, bus.Bus())
 
     def apply(self, work: Callable[[Transaction], T]) -> T:
         transaction = _Transaction(self.connection, NO_JOBS.enqueue)

@@ -46,21 +46,21 @@ class _NoJobs(Jobs):
 NO_JOBS = _NoJobs()
 
 
-class Store:
-    def __init__(self, database: Database, config: Config, jobs: Jobs) -> None:
-        self.database = database
-        self.bus = bus.Bus()
-        quota = Quota(config, database)
+class _Read(Protocol):
+    async def __call__(self, query: Callable[[Connection], T], *, slow: bool = False) -> T: ...
 
-        def after_each_write(transaction: Transaction) -> None:
-            quota.enforce(transaction)
-            news.record(transaction, config, jobs.enqueue_delivery)
 
-        self.writer = Writer(database, self.bus, after_each_write, jobs.enqueue)
-        self.turn_writer: TurnWriter = self.writer
-        self.tail = Tail(database, self.bus)
-        self.read = database.read
-        self.write = self.writer.write
+class _Write(Protocol):
+    async def __call__(
+        self, work: Callable[[Transaction], T], *, key: int | None = None, slow: bool = False
+    ) -> T: ...
+
+
+class BareStore:
+    """As much of a store as a turn uses."""
+
+    def __init__(self, read: _Read, write: _Write, turn_writer: TurnWriter, topics: bus.Bus) -> None:
+        self.read, self.write, self.turn_writer, self.bus = read, write, turn_writer, topics
 
     async def change(self, key: int, work: Callable[[ConversationLog], T], *, slow: bool = False) -> T:
         """Change one conversation, and return the result once that is durable."""
@@ -71,10 +71,28 @@ class Store:
         return await until_storage_answers(lambda: self.read(query, **how))
 
     async def report_failed_write(self, key: int) -> None:
-        """Tell the conversation's viewers, in other processes too if the database can still pass it on."""
-        topics = [bus.failure_topic(key)]
-        self.bus.publish(topics)
+        """Tell the conversation's viewers."""
+        self.bus.publish([bus.failure_topic(key)])
+
+
+class Store(BareStore):
+    def __init__(self, database: Database, config: Config, jobs: Jobs) -> None:
+        topics, quota = bus.Bus(), Quota(config, database)
+
+        def after_each_write(transaction: Transaction) -> None:
+            quota.enforce(transaction)
+            news.record(transaction, config, jobs.enqueue_delivery)
+
+        self.database = database
+        self.writer = Writer(database, topics, after_each_write, jobs.enqueue)
+        self.tail = Tail(database, topics)
+        super().__init__(database.read, self.writer.write, self.writer, topics)
+
+    async def report_failed_write(self, key: int) -> None:
+        """In other processes too, if the database can still pass it on."""
+        await super().report_failed_write(key)
         if not self.database.is_sqlite:
+            topics = [bus.failure_topic(key)]
             with suppress(StorageUnavailable):
                 await self.read(lambda connection: postgres_notify.send(connection, self.bus.origin, topics))
 

@@ -27,7 +27,7 @@ from inlay.store import spending
 from inlay.store.catalog import Catalog
 from inlay.store.log.ended_turns import StoredTurn
 from inlay.store.scratch import Scratch
-from inlay.store.store import Store
+from inlay.store.store import BareStore
 from inlay.tools.code import Code
 from inlay.tools.published import PublishedCode
 from inlay.tools.toolbox import Toolbox
@@ -106,7 +106,7 @@ class Replay:
         resources: Resources,
         caller: Caller,
         candidate: FrozenAgent,
-        source: Store,
+        source: BareStore,
         turns: list[StoredTurn],
     ) -> None:
         self._resources = resources

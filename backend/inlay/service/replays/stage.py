@@ -29,7 +29,7 @@ from inlay.store.log.path import Path
 from inlay.store.log.scan import PIECE_BYTES
 from inlay.store.log.turn_log import TurnLog
 from inlay.store.scratch import Scratch
-from inlay.store.store import Store
+from inlay.store.store import BareStore
 
 ROWS_AT_ONCE = 100
 LOOK_EVERY_S = 0.05
@@ -99,7 +99,7 @@ def _read_original(connection: Connection, found: StoredTurn) -> _Original:
 
 class Stage:
     def __init__(
-        self, resources: Resources, candidate: FrozenAgent, source: Store, pace: asyncio.Lock
+        self, resources: Resources, candidate: FrozenAgent, source: BareStore, pace: asyncio.Lock
     ) -> None:
         self.spent: list[Spend] = []
         """By the latest turn, however it ended."""

@@ -9,14 +9,14 @@ from inlay.core.attachments import Attachment, plain_name
 from inlay.runtime import uploads
 from inlay.store import files
 from inlay.store.log.conversation import ConversationLog, no_such_conversation
-from inlay.store.store import Store
+from inlay.store.store import BareStore
 
 Contents = AsyncIterator[FilePiece | list[NewRow]]
 """A conversation's files, and then its rows."""
 
 
 async def rows_after_files(
-    store: Store, key: int, user_id: int, contents: Contents
+    store: BareStore, key: int, user_id: int, contents: Contents
 ) -> AsyncIterator[list[NewRow]]:
     new_ids: dict[str, str | Attachment] = {}
     piece = await anext(contents, None)
@@ -31,7 +31,9 @@ async def rows_after_files(
         piece = await anext(contents, None)
 
 
-async def _keep(store: Store, key: int, user_id: int, about: FilePiece, whole: IO[bytes]) -> str | Attachment:
+async def _keep(
+    store: BareStore, key: int, user_id: int, about: FilePiece, whole: IO[bytes]
+) -> str | Attachment:
     """Gives its new id, or all that a row is to say of it."""
 
     def keep(log: ConversationLog) -> None:

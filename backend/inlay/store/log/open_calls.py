@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from inlay.core.calls import UNANSWERED, OpenCall, UnknownEffect, after_consent
+from inlay.core.calls import UNANSWERED, OpenCall, UnknownEffect, after_consent, is_native
 from inlay.core.rows import ToolResultData
 from inlay.store.log.conversation import ConversationLog
 from inlay.store.tables.conversations import Head
@@ -27,5 +27,5 @@ def close(log: ConversationLog, call: OpenCall, result: ToolResultData, text: st
     head = log.head
     log.append(result, UNANSWERED[result.status] if text is None else text, path=call.path)
     head.calls = [each for each in head.calls if each["call_id"] != call.call_id]
-    if result.status == "unknown" and (call.by != "native" or call.effect):
+    if result.status == "unknown" and (not is_native(call.by) or call.effect):
         head.unknown_effects = [*head.unknown_effects, call.as_effect.model_dump()]

@@ -7,6 +7,7 @@ from inlay.core.messages import Tool
 from inlay.core.rows import Usage
 from inlay.models.history import text_message
 from inlay.models.protocol import Model, ModelRequest
+from inlay.runtime.race import cancel_and_wait, first_of
 
 WAIT_S = 60
 CLOCK = Tool("get_time", "Tells the time.", {"type": "object", "properties": {}})
@@ -32,17 +33,14 @@ async def answers(model: Model) -> None:
     """Waits for a first token and no longer. Raises Invalid or TurnFailure."""
     sink = _FirstToken()
     asking = asyncio.create_task(model.complete(ModelRequest([text_message("user", "Say OK.")]), sink))
-    answered = asyncio.create_task(sink.wait())
-    done, pending = await asyncio.wait(
-        [asking, answered], timeout=WAIT_S, return_when=asyncio.FIRST_COMPLETED
-    )
-    for task in pending:
-        task.cancel()
-    await asyncio.wait([asking, answered])
-    if not done:
-        raise Invalid(f"{model.identity.name} sent nothing within {WAIT_S} s. Check its base_url.")
-    if asking in done:
-        asking.result()
+    try:
+        await first_of(asking, sink.wait(), timeout=WAIT_S)
+        if asking.done():
+            asking.result()
+        elif not sink.is_set():
+            raise Invalid(f"{model.identity.name} sent nothing within {WAIT_S} s. Check its base_url.")
+    finally:
+        await cancel_and_wait([asking])
 
 
 async def trouble_with_tools(model: Model) -> str | None:
