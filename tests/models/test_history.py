@@ -95,6 +95,7 @@ def test_any_history_makes_a_request_that_mistral_and_alternating_templates_take
         fitted = fitting.fit(None, history, floor=0, summary_seq=0, budget=budget, summary_room=0)
     messages = sent(fitted.messages, system)
     assert history_flaw(messages) is None
+    assert ("shortened to fit" in str(messages)) == ("text_shortened" in fitted.unseen)
     assert "secret" not in str(messages)
     MistralRequestValidatorV13(ValidationMode.serving).validate_request(
         ChatCompletionRequest.from_openai(messages, model="mistral")
@@ -106,6 +107,28 @@ def test_any_history_makes_a_request_that_mistral_and_alternating_templates_take
     )
     # All of it is shown, or the model is known not to have seen all.
     assert fitted.unseen or messages == sent(in_turns(messages_of(rows, MISTRAL)), system)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(STEPS | st.tuples(st.just("user"), TEXTS), max_size=14), st.sampled_from([900, 100_000]))
+def test_what_is_kept_from_earlier_calls_changes_no_request(steps, budget):
+    rows, known, floor = rows_of(steps), None, 0
+    with patch.multiple(
+        model_rows,
+        newest_first=lambda _connection, _key, _frame, first, last, *_: reversed(
+            rows[max(first, 1) - 1 : last]
+        ),
+        one=lambda _connection, _key, seq: rows[seq - 1],
+    ):
+        for last in range(1, len(rows) + 1):
+            latest = max((row.seq for row in rows[:last] if row.kind == "user"), default=0)
+            model = OTHER if last % 11 == 0 else MISTRAL
+            history = fitting.History(0, Frame(path="", node=""), last, latest, model, straight=True)
+            bounds = {"floor": floor, "summary_seq": 0, "budget": budget, "summary_room": 0}
+            fresh, again = (fitting.fit(None, history, known=each, **bounds) for each in (None, known))
+            assert sent(again.messages) == sent(fresh.messages)
+            assert (again.size, again.floor, again.unseen) == (fresh.size, fresh.floor, fresh.unseen)
+            known, floor = again.read if again.floor == floor else None, again.floor
 
 
 def test_what_the_first_release_stored_goes_back_to_the_model_of_that_name():

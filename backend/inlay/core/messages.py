@@ -86,6 +86,8 @@ class Message:
     """Roughly how many bytes of a request it takes."""
     attached: tuple[Attached, ...] = ()
     """They have become parts by the time that an adapter gets the message."""
+    encoded: tuple[object, bytes] | None = field(default=None, init=False, compare=False, repr=False)
+    """The form in which it was last sent, and its JSON in that form. Whoever changes it clears this."""
 
     @property
     def text(self) -> str:

@@ -5,6 +5,7 @@ remembered. The request's prefix then stays the same for many calls, which promp
 """
 
 from collections.abc import Collection, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
@@ -15,7 +16,7 @@ from inlay.core.rows import SummaryData, Unseen
 from inlay.models import attached
 from inlay.models.history import FILLERS, MESSAGE_BYTES, in_turns, messages_of, text_message
 from inlay.models.protocol import Identity
-from inlay.models.recent_rows import KnownRows
+from inlay.models.recent_rows import KnownRows, Settled
 from inlay.store import Connection
 from inlay.store.log import model_rows
 from inlay.store.log.model_rows import HistoryRow
@@ -44,6 +45,9 @@ class History:
     straight: bool = False
     """The conversation is known to have no branches, which saves looking."""
 
+    def holds(self, connection: Connection, seq: int) -> bool:
+        return self.straight or model_rows.is_shown(connection, self.key, seq)
+
     def read(
         self, connection: Connection, first: int, last: int, room: int, end: Literal["oldest", "newest"]
     ) -> tuple[list[Message], bool]:
@@ -52,7 +56,7 @@ class History:
         if end == "oldest":
             read, more = _read_on(model_rows.oldest_first(*span), room)
         else:
-            read, more = _read_back(model_rows.newest_first(*span), room)
+            read, more, _ = _read_back(model_rows.newest_first(*span), room)
         return messages_of(read, self.model), more
 
 
@@ -89,19 +93,13 @@ def fit(
     """
     key, frame = history.key, history.frame
     summary = _summary(connection, history, summary_seq)
-    if not (
-        known
-        and known.floor == floor
-        and (history.straight or model_rows.is_shown(connection, key, known.last))
-    ):
+    if not (known and known.floor == floor and history.holds(connection, known.last)):
         known = KnownRows(floor, 0, [])
-    new_rows = model_rows.newest_first(
-        connection, key, frame, max(floor, known.last + 1), history.last, history.tip, history.straight
-    )
-    if history.left_out:
-        new_rows = (row for row in new_rows if row.seq not in history.left_out)
-    rows, more = _read_back(chain(new_rows, reversed(known.rows)), budget)
-    said, read = messages_of(rows, history.model), KnownRows(floor, history.last, rows)
+    read, more = _bring_up_to_date(connection, history, known, budget)
+    settled = read.settled
+    # Attachments are given room, and loaded, anew for each request.
+    said = [deepcopy(each) if each.attached else each for each in settled.messages]
+    said += messages_of(read.rows[settled.rows :], history.model, set(settled.call_ids))
     pinned = sorted({history.message_seq, frame.prompt_seq} - {0})
 
     def pins_before(oldest: int) -> list[Message]:
@@ -139,6 +137,39 @@ def fit(
     return Fitted(messages, size, floor, summary, unseen, read)
 
 
+def _bring_up_to_date(
+    connection: Connection, history: History, known: KnownRows, budget: int
+) -> tuple[KnownRows, bool]:
+    """The newest rows until they fill the budget, and whether there are older ones."""
+    settled = known.settled if known.settled.model == history.model else Settled(history.model)
+    first, room = max(known.floor, known.last + 1), budget - settled.weight
+    new = model_rows.newest_first(
+        connection, history.key, history.frame, first, history.last, history.tip, history.straight
+    )
+    if history.left_out:
+        new = (row for row in new if row.seq not in history.left_out)
+    rows, more, room = _read_back(chain(new, reversed(known.rows[settled.rows :])), room)
+    if settled.rows and room < 0:
+        return _bring_up_to_date(connection, history, known._replace(settled=Settled()), budget)
+    all_rows = known.rows[: settled.rows] + rows
+    if end := _settling(rows):
+        # With the user's message, which decides whether a reply that was cut off counts.
+        said = messages_of(rows[: end + 1], history.model, call_ids := set(settled.call_ids))[:-1]
+        weight = budget - room - sum(map(_weight, rows[end:]))
+        settled = Settled(history.model, settled.rows + end, weight, [*settled.messages, *said], call_ids)
+    return KnownRows(known.floor, history.last, all_rows, settled=settled), more
+
+
+def _settling(rows: list[HistoryRow]) -> int:
+    """How many rows come before the last user's message, unless a call among them lacks its result."""
+    end = next((at for at in reversed(range(len(rows))) if rows[at].kind == "user"), 0)
+    waiting = set[str | None]()
+    for _, kind, _, _, data in rows[:end]:
+        if data and kind in ("tool_call", "tool_result"):
+            (waiting.add if kind == "tool_call" else waiting.discard)(data.get("call_id"))
+    return 0 if waiting else end
+
+
 def _summary(connection: Connection, history: History, seq: int) -> Summary | None:
     # One from before a subagent's present run is of rows that it no longer sees.
     row = model_rows.one(connection, history.key, seq) if seq > history.frame.start_seq else None
@@ -150,7 +181,7 @@ def summary_elsewhere(connection: Connection, history: History, floor: int) -> S
     floor = max(floor, history.frame.start_seq)
     for row in model_rows.summaries_elsewhere(connection, history.key, history.frame.path, floor):
         data = SummaryData.model_validate(row.data)
-        if data.from_seq > floor and model_rows.is_shown(connection, history.key, data.from_seq):
+        if data.from_seq > floor and history.holds(connection, data.from_seq):
             return Summary(row.text, data)
     return None
 
@@ -164,15 +195,15 @@ def _weight(row: HistoryRow) -> int:
     return size if row.state == "done" else size // 16
 
 
-def _read_back(newest_first: Iterator[HistoryRow], room: int) -> tuple[list[HistoryRow], bool]:
-    """Rows in order, from the start of the reply or message that fills the room; and whether older exist."""
+def _read_back(newest_first: Iterator[HistoryRow], room: int) -> tuple[list[HistoryRow], bool, int]:
+    """Rows in order, from the reply or message that fills the room; whether older exist; the room left."""
     read: list[HistoryRow] = []
     for row in newest_first:
         read.append(row)
         room -= _weight(row)
         if room < 0 and (row.kind in ("user", "assistant", "node") or _begins_reply(row)):
-            return read[::-1], next(newest_first, None) is not None
-    return read[::-1], False
+            return read[::-1], next(newest_first, None) is not None, room
+    return read[::-1], False, room
 
 
 def _begins_reply(row: HistoryRow) -> bool:
@@ -221,6 +252,9 @@ def shortened(text: str, size: int) -> str:
 
 def _shorten(messages: list[Message], excess: int) -> int:
     """Cut the middle out of the longest texts, as a last resort. Returns the bytes saved."""
+    messages[:] = deepcopy(messages)  # Other requests may share them.
+    for message in messages:
+        message.encoded = None
     parts = [part for message in messages for part in message.parts if isinstance(part, Text | ToolResult)]
     sized = sorted(((len(part.text.encode()), part) for part in parts), key=lambda each: each[0])
     room, saved = sum(size for size, _ in sized) - excess, 0

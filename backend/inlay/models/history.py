@@ -42,11 +42,16 @@ def text_message(role: Role, text: str, seq: int = 0) -> Message:
     return Message(role, [Text(text)], seq, byte_length(text) + MESSAGE_BYTES)
 
 
-def messages_of(rows: Sequence[HistoryRow], model: Identity) -> list[Message]:
-    """What was said, each call with one result. `in_turns` makes a request of it."""
+def messages_of(
+    rows: Sequence[HistoryRow], model: Identity, call_ids: set[str] | None = None
+) -> list[Message]:
+    """What was said, each call with one result. `in_turns` makes a request of it.
+
+    `call_ids` are those that earlier messages have used. These rows' are added.
+    """
     messages: list[Message] = []
     results: dict[str, tuple[Message, ToolResult]] = {}
-    call_ids: set[str] = set()
+    call_ids = set() if call_ids is None else call_ids
     author = None
     for index, (seq, kind, state, text, data) in enumerate(rows):
         if kind == "assistant":

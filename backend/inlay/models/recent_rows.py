@@ -1,19 +1,31 @@
-"""The rows of the long histories that were fitted last, so that the next call reads only what is new.
+"""The histories that were fitted last, so that the next call reads and encodes only what is new.
 
 Closed rows never change, and neither does the path that leads to a row, so nothing here can go stale.
 """
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
+from inlay.core.messages import Message
+from inlay.models.protocol import Identity
 from inlay.store.log.model_rows import HistoryRow
 
-FEWEST_ROWS = 64
+FEWEST_ROWS = 8
 MOST_BYTES = 16 * 1024 * 1024
-ROW_BYTES = 600
-"""What a row takes in memory besides its text."""
+ROW_BYTES = 900
+"""What a row, with its message, takes in memory besides its text."""
 KEPT_S = 600
+
+
+class Settled(NamedTuple):
+    """The messages of a history's first rows, which end before a user's message and so can change no more."""
+
+    model: Identity | None = None
+    rows: int = 0
+    weight: int = 0
+    messages: Sequence[Message] = ()
+    call_ids: Collection[str] = ()
 
 
 class KnownRows(NamedTuple):
@@ -24,6 +36,7 @@ class KnownRows(NamedTuple):
     rows: list[HistoryRow]
     data_bytes: int = 0
     """For a reader that counts them."""
+    settled: Settled = Settled()
 
 
 class RecentRows:
@@ -43,6 +56,7 @@ class RecentRows:
         """The size of the request that they made stands in for that of their files and arguments."""
         self.take(history)
         size = max(sum([len(row.text) for row in known.rows]), request_bytes) + ROW_BYTES * len(known.rows)
+        size += request_bytes if known.settled.rows else 0
         if len(known.rows) < FEWEST_ROWS or size > MOST_BYTES:
             return
         self._kept[history] = known, size, asyncio.get_running_loop().call_later(KEPT_S, self.take, history)

@@ -68,36 +68,58 @@ class Dialect:
         if request.output_schema is not None and "no_schema" not in quirks:
             schema = {"name": "output", "schema": request.output_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return b'%b,"messages":%b}' % (to_json(body)[:-1], encoded(request, quirks))
+        return encoded(request, quirks, to_json(body)[:-1] + b',"messages":', b"}")
 
 
 def tools_of(request: ModelRequest) -> list[dict[str, Any]]:
     return [{"type": "function", "function": tool} for tool in request.tools]
 
 
-def encoded(request: ModelRequest, quirks: Collection[str]) -> bytes:
-    """Its messages, of which the request keeps a note."""
-    messages = to_json(messages_of(request, quirks))
-    request.sent.quirks, request.sent.checksum = sorted(quirks), zlib.crc32(messages)
-    return messages
+def encoded(
+    request: ModelRequest, quirks: Collection[str], opening: bytes = b"", closing: bytes = b""
+) -> bytes:
+    """Its messages, of which the request keeps a note. They are copied only once, as they may be long."""
+    form = bool(request.tools), sorted(quirks)
+    pieces = [to_json(each) for each in _system(request)]
+    for message in _history(request, quirks):
+        if message.encoded is None or message.encoded[0] != form:
+            message.encoded = form, to_json(_sent_as(message, *form))[1:-1]
+        pieces.append(message.encoded[1])
+    pieces[0] = b"%b[%b" % (opening, pieces[0])
+    pieces[-1] += b"]" + closing
+    body = b",".join(pieces)
+    checksum = zlib.crc32(memoryview(body)[len(opening) : len(body) - len(closing)])
+    request.sent.quirks, request.sent.checksum = form[1], checksum
+    return body
 
 
 def messages_of(request: ModelRequest, quirks: Collection[str]) -> list[dict[str, Any]]:
-    instructions = request.instructions
-    sent: list[dict[str, Any]] = [{"role": "system", "content": instructions}] if instructions else []
+    has_tools = bool(request.tools)
+    return _system(request) + [
+        each for message in _history(request, quirks) for each in _sent_as(message, has_tools, quirks)
+    ]
+
+
+def _system(request: ModelRequest) -> list[dict[str, Any]]:
+    return [{"role": "system", "content": text}] if (text := request.instructions) else []
+
+
+def _history(request: ModelRequest, quirks: Collection[str]) -> list[Message]:
     as_text = "no_tool_role" in quirks and not request.tools
-    for message in with_calls_as_text(request.messages) if as_text else request.messages:
-        parts = message.parts
-        if len(parts) == 1 and type(only := parts[0]) is Text:
-            sent.append({"role": message.role, "content": only.text})
-        else:
-            sent += _with_parts(message, has_tools=bool(request.tools), neutral=NEUTRAL in quirks)
-    if quirks:
-        for each in sent:
-            if "needs_reasoning" in quirks and each["role"] == "assistant":
-                each.setdefault("reasoning_content", " ")
-            if "needs_signatures" in quirks and "tool_calls" in each:
-                each["tool_calls"][0].setdefault("extra_content", UNSIGNED)
+    return with_calls_as_text(request.messages) if as_text else request.messages
+
+
+def _sent_as(message: Message, has_tools: bool, quirks: Collection[str]) -> list[dict[str, Any]]:
+    sent: list[dict[str, Any]]
+    if len(message.parts) == 1 and type(only := message.parts[0]) is Text:
+        sent = [{"role": message.role, "content": only.text}]
+    else:
+        sent = _with_parts(message, has_tools=has_tools, neutral=NEUTRAL in quirks)
+    for each in sent if quirks else ():
+        if "needs_reasoning" in quirks and each["role"] == "assistant":
+            each.setdefault("reasoning_content", " ")
+        if "needs_signatures" in quirks and "tool_calls" in each:
+            each["tool_calls"][0].setdefault("extra_content", UNSIGNED)
     return sent
 
 
