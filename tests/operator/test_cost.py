@@ -59,15 +59,8 @@ def test_a_model_that_anyone_can_run_has_a_price_only_where_it_is_sold(name):
         assert price_list._periods(name, elsewhere) == []
 
 
-@pytest.mark.parametrize("name", ["gpt-4o", "claude-sonnet-4-5"])
-def test_a_hosted_models_name_proves_nothing_at_an_unlisted_address(name):
-    assert price_list._periods(name, "https://api.openai.com/v1" if "gpt" in name else "anthropic")
-    for own in ("http://127.0.0.1:8080/v1", "http://gpu:8000/v1", "https://llm.example.org/v1", "ollama"):
-        assert price_list._periods(name, own) == []
-
-
 async def test_cost_by_model_agent_and_user_through_stops_and_crashes(start_server, model, database):
-    toml = table(model, "own", "priced", PRICE) + table(model, "listed", "gpt-4o", priced_as="openai")
+    toml = table(model, "own", "priced", PRICE) + table(model, "listed", "gpt-4o")
     server = start_server(
         toml + table(model, "free", "gpt-4.1", "price = { input = 0, output = 0 }\n"), database=database
     )
@@ -174,7 +167,7 @@ async def test_a_summary_is_priced(start_server, model):
 
 async def test_the_daily_cap_needs_prices_and_holds_within_a_turn(start_server, model, database):
     toml = f"[limits]\ndaily_cost_per_user = {2 * COST}\n" + table(model, "own", "priced", PRICE)
-    server = start_server(toml + table(model, "listed", "gpt-4o", priced_as="openai"), database=database)
+    server = start_server(toml + table(model, "listed", "gpt-4o"), database=database)
     member, other = server.person(), server.person(operator=True)
     script = model.script([Call("whoami"), *DETAILED])
     failed = ending(await member.at_rest(await member.start(script.key)))

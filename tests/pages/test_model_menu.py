@@ -10,8 +10,7 @@ from tests.support.model_server import HttpError, Usage
 
 
 async def test_choosing_comparing_and_instructing(visit, start_server, model):
-    far = model.toml("cloud", selectable=True, priced_as="anthropic")
-    far = far.replace('"scripted"', '"claude-sonnet-4-5-20250929"')
+    far = model.toml("cloud", selectable=True).replace('"scripted"', '"claude-sonnet-4-5-20250929"')
     server = start_server(far + model.toml("private"), pages=True)
     page = await visit(server.person(operator=True), "/account", server=server)
     picker, offered = page.get_by_title("Choose a model"), page.locator(":popover-open").get_by_role("button")

@@ -73,8 +73,6 @@ class ModelSettings(Section):
     selectable: bool = False
     """Whether users may choose it in place of `default`."""
     price: Price | None = None
-    priced_as: Annotated[str, Field(pattern=r"^[a-z0-9_/-]+$")] | None = None
-    """The provider whose listed prices hold, for an address that only passes requests on."""
     context_tokens: PositiveInt | None = None
     images: bool | None = None
     """Whether the model takes images. Without it, it does until its endpoint says otherwise."""
@@ -97,8 +95,8 @@ class ModelSettings(Section):
     @property
     def seller(self) -> str:
         """Whom to look for in the price list. It is stored, so it lacks the password and the query."""
-        if self.priced_as or self.base_url is None:
-            return self.priced_as or self.provider or ""
+        if self.base_url is None:
+            return self.provider or ""
         url = urlsplit(self.base_url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 

@@ -13,8 +13,9 @@ from inlay.offload import processes
 if TYPE_CHECKING:
     from genai_prices import types
 
+OLLAMA_PORT = ":11434"
 _ONLY_HOSTED = re.compile(r"gpt-(?!oss)|o\d|claude|gemini|grok")
-"""Models whose weights are not published, so that a provider which serves one resells it."""
+"""Models whose weights are not published, so that any other address which serves one is a proxy."""
 
 
 class Rates(NamedTuple):
@@ -67,8 +68,8 @@ def _find(name: str, seller: str = "") -> types.ModelInfo | None:
 def _sold(name: str, seller: str) -> types.ModelInfo | None:
     if seller and (model := _find(name, seller)):
         return model
-    # People give their own models those names too, for the sake of clients that know no others.
-    model = None if seller == "ollama" or "://" in seller else _find(name)
+    # Ollama's manual has people copy a model to one of OpenAI's names.
+    model = None if seller == "ollama" or OLLAMA_PORT in seller else _find(name)
     return model if model and _ONLY_HOSTED.match(model.id) else None
 
 
