@@ -15,7 +15,7 @@ _RETRY_IF_SIGNED_IN = _RETRY + ' if (document.querySelector("[data-signed-in=fal
 _CHUNK_GROUPS = "groups: ["
 _ONE_SHARED_CHUNK = 'groups: [{ name: "shared", minShareCount: 2 },'
 _PLUGINS = "plugins: ["
-# Chromium then compiles these scripts whole, in another thread, and keeps all of that in its cache.
+# Chromium then compiles these scripts whole, and keeps all of that in its cache (see preloads.py).
 # The comment counts only at the very top, and Vite would put code of its own before a banner.
 _WITH_COMPILE_HINT = """plugins: [{ name: "compile-hint", generateBundle: { order: "post", handler(_, files) {
   for (const file of Object.values(files))

@@ -4,19 +4,27 @@ import json
 import re
 from pathlib import Path
 
+from starlette.datastructures import Headers
+from starlette.types import Scope
+
 _CONVERSATION = re.compile(r"/c/([\w-]{1,64})", re.ASCII)
+# Chromium stores the code that it has compiled, but for a module it reads that back only if the module was
+# preloaded as a plain script. Other browsers may not match such a preload with its module.
+_IN_CHROMIUM, _ELSEWHERE = "rel=preload; as=script; crossorigin", "rel=modulepreload"
 
 
 class Preloads:
     def __init__(self, client: Path) -> None:
         """`client` is the build's folder, whose route manifest names the scripts of each page."""
-        [manifest] = client.glob("assets/manifest-*.js")
-        routes = json.loads(manifest.read_text("utf-8").partition("=")[2].rstrip(";"))["routes"].values()
+        [file] = client.glob("assets/manifest-*.js")
+        manifest = json.loads(file.read_text("utf-8").partition("=")[2].rstrip(";"))
         self._scripts = {
             re.sub(r":\w+", "[^/]+", f"/{route.get('path', '')}/?"): [
-                f"<{script}>; rel=modulepreload" for script in (route["module"], *route["imports"])
+                *route["imports"],
+                manifest["entry"]["module"],
+                route["module"],
             ]
-            for route in routes
+            for route in manifest["routes"].values()
             if route.get("index")
         }
 
@@ -24,9 +32,10 @@ class Preloads:
         """The pattern of the page that has this address."""
         return next((pattern for pattern in self._scripts if re.fullmatch(pattern, path)), None)
 
-    def links(self, path: str, query: bytes) -> list[str]:
+    def links(self, scope: Scope) -> list[str]:
         """The values of a Link header."""
-        links = self._scripts.get(self.page_at(path) or "", [])
-        if (conversation := _CONVERSATION.fullmatch(path)) and b"at=" not in query:
+        how = _IN_CHROMIUM if "Chrome/" in Headers(scope=scope).get("user-agent", "") else _ELSEWHERE
+        links = [f"<{script}>; {how}" for script in self._scripts.get(self.page_at(scope["path"]) or "", [])]
+        if (conversation := _CONVERSATION.fullmatch(scope["path"])) and b"at=" not in scope["query_string"]:
             return [f"</api/conversations/{conversation[1]}>; rel=preload; as=fetch; crossorigin", *links]
         return links

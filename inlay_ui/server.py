@@ -57,7 +57,7 @@ def _with_headers(app: ASGIApp, policy: str, preloads: Preloads) -> ASGIApp:
                 )
                 headers["Content-Security-Policy"] = policy
                 headers["X-Content-Type-Options"] = "nosniff"
-                if links := preloads.links(scope["path"], scope["query_string"]):
+                if links := preloads.links(scope):
                     headers["Link"] = ", ".join(links)
             await send(message)
 
