@@ -53,6 +53,9 @@ def _form(scope: Any, on_submit: Any, menu: Any, buttons: Any, fields: Any = Non
         rows=1,
         auto_focus=True,
         custom_attrs={
+            # Without one, React copies the text into the document at each key, and Chromium's autofill
+            # then searches all of that for labels again.
+            "defaultValue": "",
             "onKeyDown": exported("drafts.submitOnEnter"),
             "onPaste": callback(lambda event: call("drafts.holdLongPaste", event, scope, LONG_PASTE)),
             **keys("Write a message"),

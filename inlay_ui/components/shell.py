@@ -55,11 +55,12 @@ def header_start() -> rx.Component:
 def chat_page(header: rx.Component, *children: Any, beside: Any = None) -> rx.Component:
     return rx.el.div(
         sidebar(),
+        # At each key, Chromium's autofill walks from label to label, so none comes after the transcript.
+        import_dialog(),
         rx.el.div(class_name="scrim", on_click=close_drawer),
         rx.el.main(rx.el.header(header_start(), header, class_name="bar"), *children, toasts()),
         beside,
         conversation_menu(),
-        import_dialog(),
         shortcuts_dialog(),
         watch(Agents.user, lambda user: action("drafts.claimDrafts", user)),
         class_name="chat",
