@@ -6,7 +6,7 @@ import { getView, setView } from "./view.js";
 
 const unanswered = new Map();
 const answered = new Set();
-let control, clickHasActed;
+let control, clicked, clickHasActed;
 
 export const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 export const goTo = (path) => eventLoop.addEvents([ReflexEvent("_redirect", { path })]);
@@ -64,12 +64,16 @@ function noteControl(element) {
   setTimeout(() => (control = null));
 }
 
-// The server often answers between the two halves of a double click, and the second half then lands on
+const pressedBy = (event) => event.target.closest?.("button, a, summary");
+
+// The page often changes between the two halves of a double click, and the second half then lands on
 // whatever has taken the control's place.
+const isLeftOver = (event) => event.detail > 1 && (clickHasActed || clicked?.isConnected === false) && !pressedBy(event)?.dataset.repeatable;
+
 function noteClick(event) {
-  const pressed = event.target.closest?.("button, a, summary");
-  if (event.detail < 2) clickHasActed = false;
-  else if (clickHasActed && pressed && !pressed.dataset.repeatable) {
+  const pressed = pressedBy(event);
+  if (event.detail < 2) [clicked, clickHasActed] = [pressed, false];
+  else if (pressed && isLeftOver(event)) {
     event.preventDefault();
     event.stopPropagation();
   }
@@ -78,6 +82,8 @@ function noteClick(event) {
 
 if (typeof document !== "undefined") {
   addEventListener("click", noteClick, true);
+  // It would take the focus from a text box that the first half opened.
+  addEventListener("mousedown", (event) => isLeftOver(event) && event.preventDefault(), true);
   addEventListener("submit", ({ target }) => noteControl(target.querySelector("[type=submit]")), true);
   // A key that is held down would press a button over and over.
   addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.target.matches("button") && event.preventDefault(), true);

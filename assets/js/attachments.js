@@ -4,6 +4,7 @@ import { useEffect, useState } from "react";
 import { create } from "zustand";
 import { randomKey, showProblem } from "./actions.js";
 import { draftOf, editDraft, editFile } from "./drafts.js";
+import { focus } from "./view.js";
 
 // The share that has been sent of each file that this tab is uploading, by its key in the draft.
 const useProgress = create(() => ({}));
@@ -46,7 +47,7 @@ function attach(scope, files, { most, tooMany }) {
     editDraft(scope, { files: [...draftOf(scope).files, { key, name: file.name }] });
     queue = queue.then(() => new Promise((done) => send(file, key, done)));
   }
-  document.querySelector(".composer textarea")?.focus();
+  focus(".composer textarea");
 }
 
 export const chooseFiles = ({ currentTarget }) => currentTarget.form.querySelector("[type=file]").click();

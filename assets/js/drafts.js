@@ -4,8 +4,8 @@
 import { useLayoutEffect, useReducer, useRef } from "react";
 import { create } from "zustand";
 import { goTo, perform, randomKey, showProblem, takeBack } from "./actions.js";
-import { getJson } from "./socket.js";
-import { setView } from "./view.js";
+import { getJson } from "./fetching.js";
+import { focus, setView } from "./view.js";
 
 const PREFIX = "inlay.draft.";
 const CARET = ".caret";
@@ -132,6 +132,8 @@ export function openEdit(conversation, seq, text, attachments) {
 export function closeEdit(conversation, seq) {
   takeBack(editScope(conversation, seq));
   forgetDrafts(editScope(conversation, seq));
+  // The new branch may have taken the editor's place already.
+  if (document.activeElement.matches("body, .editor *")) focus(".composer textarea");
   setView("editing", 0);
 }
 

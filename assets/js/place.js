@@ -53,7 +53,7 @@ function mark(seq, words) {
 }
 
 /** Shows row `seq`, which has been drawn. */
-export function reveal(seq, words = []) {
+function reveal(seq, words = []) {
   const target = mark(seq, words);
   if (target) showInTranscript(target);
   else scrollToEnd();

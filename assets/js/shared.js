@@ -1,6 +1,6 @@
 // What a shared link shows. It is read without the pages' socket, which a reader who is not signed in lacks.
 import { useEffect, useState } from "react";
-import { getJson } from "./socket.js";
+import { getJson } from "./fetching.js";
 
 const PAGE_ROWS = 100;
 const AWAY = { detail: "The server cannot be reached. Reload the page in a moment." };

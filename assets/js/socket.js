@@ -1,16 +1,11 @@
 // WebSockets that come back by themselves. Unlike event streams, they are not limited to six a host.
 import Socket from "partysocket/ws";
 import { useEffect } from "react";
+import { getJson } from "./fetching.js";
 import { tell } from "./news.js";
-import { setView, signInAgain } from "./view.js";
+import { setView } from "./view.js";
 
 const RETRY = { minReconnectionDelay: 250, maxReconnectionDelay: 2000, minUptime: 2000 };
-
-export async function getJson(url) {
-  const response = await fetch(url);
-  if (response.status === 401) signInAgain();
-  return { ok: response.ok, body: await response.json() };
-}
 
 /** `path` is asked anew for each attempt. Returns the function that hangs up. */
 export function listen(path, onMessage, onDrop) {

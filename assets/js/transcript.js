@@ -2,14 +2,14 @@
 import { useLayoutEffect } from "react";
 import { flushSync } from "react-dom";
 import { create } from "zustand";
+import { getJson } from "./fetching.js";
 import { Fold } from "./fold.js";
 import { leaveRow, useOpening } from "./place.js";
 import { currentPlace, returnTo, scrollToEnd, stopFollowing } from "./scroll.js";
-import { getJson, listen } from "./socket.js";
+import { listen } from "./socket.js";
 import { setView } from "./view.js";
 
 const PAGE_ROWS = 200;
-const FIRST_PAINT_ROWS = 16;
 const RETRY_MS = 1000;
 const FINAL_STATUSES = [401, 403, 404, 409, 422];
 
@@ -50,8 +50,9 @@ class Window {
     for (const held of [this.rows, this.pages, this.changedPages]) held.clear();
     Object.assign(this.shown, { calls: {}, newest: {}, paging: false });
     const { rows } = (this.fold = new Fold(snapshot, this.put));
-    if (isFirst && !seq && rows.length > FIRST_PAINT_ROWS) {
-      rows.slice(-FIRST_PAINT_ROWS).forEach(this.put);
+    const firstInSight = isFirst && !seq ? startOfLastScreen(rows) : 0;
+    if (firstInSight > 0) {
+      rows.slice(firstInSight).forEach(this.put);
       this.draw();
       await afterPaint();
     }
@@ -95,6 +96,8 @@ class Window {
   async fetch(query) {
     while (!this.closed) {
       const answer = await getJson(`${this.base}?${new URLSearchParams(query)}`.replace(/\?$/, "")).catch(() => null);
+      // If the socket is away too, its next attempt says so again.
+      this.shown.dropped = false;
       if (answer?.ok) return this.closed ? null : answer.body;
       if (answer && FINAL_STATUSES.includes(answer.body.status)) return this.draw({ problem: answer.body });
       this.draw({ dropped: true });
@@ -168,6 +171,13 @@ class Window {
       this.restUntil = performance.now() + 2 * (performance.now() - began);
     }, this.restUntil - performance.now());
   }
+}
+
+/** The index from which the rows fill the window. It guesses their heights low, or the rest would push them down. */
+function startOfLastScreen(rows) {
+  const leastHeight = ({ kind, path, text }) => (text && !path && (kind === "user" || kind === "assistant") ? 60 + text.length / 6 : 8);
+  let height = 0;
+  return rows.findLastIndex((row) => (height += leastHeight(row)) >= innerHeight);
 }
 
 // A hidden tab paints nothing, so there is nothing to wait for.

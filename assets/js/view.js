@@ -59,7 +59,7 @@ export async function copy({ currentTarget: button }, text) {
 // Each page mounts its own sidebar, which would otherwise jump to the top.
 let keptScroll = 0;
 export function keepScroll(element) {
-  element.scrollTop = keptScroll;
+  if (keptScroll) element.scrollTop = keptScroll;
   element.onscroll = () => (keptScroll = element.scrollTop);
   return () => (element.onscroll = null);
 }

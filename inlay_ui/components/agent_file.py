@@ -103,8 +103,7 @@ def findings() -> rx.Component:
         ),
     )
     review = rx.fragment(abilities(checked), rx.cond(checked.replaces, compared))
-    count = faults.length()
-    title = rx.cond(faults, rx.cond(count > 1, f"{count} faults", "1 fault"), "Review")
+    title = rx.cond(faults, kit.counted(faults.length(), "fault"), "Review")
     return rx.el.section(
         kit.row(rx.el.h3(title, aria_live="polite"), rx.cond(~is_checked, kit.spinner())),
         rx.cond(faults, rx.el.div(rx.foreach(faults, _fault)), rx.cond(checked, review)),

@@ -10,12 +10,12 @@ from inlay.core.rows import Row
 from inlay_ui.browser import action, call, callback, handler, one_of, query_param, watch
 from inlay_ui.components import kit
 from inlay_ui.components.actions import act
-from inlay_ui.components.live import conversation, held
+from inlay_ui.components.live import conversation, held, unsettled
 from inlay_ui.state.agents import Agents
 from inlay_ui.state.chat import Chat
 
 _ID = conversation("id")
-_SETTLED = ~one_of(conversation("status"), "running", "awaiting_tool")
+follow_new = call("branches.followNewBranch", _ID)
 viewing = held(lambda now: now.viewing)
 """Whether this tab reads another branch than the shown one."""
 
@@ -37,7 +37,7 @@ def branch_arrows(point: rx.vars.ObjectVar[BranchPoint], read_only: rx.Var[bool]
     switches = can_branch(read_only)
 
     def arrow(symbol: str, label: str, seq: Any, exists: Any) -> rx.Component:
-        usable = exists & (_SETTLED | ~switches)
+        usable = exists & (~unsettled | ~switches)
         draw = call("branches.keepingArrow", _ID, seq, siblings[0], label).to(FunctionStringVar)
         switch = call("actions.perform", Chat.edit(_ID, {"branch": seq}), label, draw)
         press = handler(rx.cond(usable, rx.cond(switches, switch, draw.call()), None))
@@ -75,11 +75,11 @@ def reading_another_branch() -> rx.Component:
     last = held(lambda now: now.pages[-1].rows[-1].seq)
     event, label = Chat.edit(_ID, {"branch": last}), "Go on from here"
     switches = can_branch(rx.Var.create(False))
-    by_itself = handler(rx.cond(_SETTLED, call("actions.perform", event, label, None), None))
+    by_itself = handler(rx.cond(~unsettled, call("actions.perform", event, label, None), None))
     return rx.fragment(
         other_branch_notice(
             "You are reading another branch.",
-            rx.cond(switches & _SETTLED, kit.button(label, look="primary", on_click=act(event, label))),
+            rx.cond(switches & ~unsettled, kit.button(label, look="primary", on_click=act(event, label))),
         ),
         watch(switches & query_param("at"), lambda _: by_itself),
     )

@@ -37,10 +37,6 @@ def _name(file: Any) -> rx.Component:
     return rx.el.span(file.path, class_name="file-name")
 
 
-def _files(count: Any) -> Any:
-    return rx.cond(count == 1, "1 file", f"{count} files")
-
-
 @rx.memo
 def changed_files(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
     data: Any = row.data
@@ -49,7 +45,7 @@ def changed_files(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Co
     return rx.el.div(
         kit.row(
             kit.icon("file-diff", 15),
-            rx.el.span(f"Changed {_files(files.length())}", class_name="grow"),
+            rx.el.span(f"Changed {kit.counted(files.length(), 'file')}", class_name="grow"),
             rx.cond(~read_only, kit.button("Review", on_click=set_view("changes_panel", True))),
         ),
         rx.foreach(files[:FILES_IN_A_ROW], lambda file: kit.row(_name(file), _counts(file))),
@@ -75,7 +71,7 @@ def changed_file(file: rx.vars.ObjectVar[NetChange]) -> rx.Component:
     drawable = ~file.binary & (counts.added + counts.removed <= FETCHED_LINES)
     query = f"path={url_part(file.path)}"
     patch = hook(
-        "changes.useFetched",
+        "fetching.useFetched",
         dict[str, str],
         rx.cond(shown & drawable, f"{_BASE}/patch?{query}", ""),
         _VERSION,
@@ -113,7 +109,7 @@ def changed_file(file: rx.vars.ObjectVar[NetChange]) -> rx.Component:
 @rx.memo
 def changes_panel() -> rx.Component:
     listing = hook(
-        "changes.useFetched", Listing, f"{_BASE}/changes", f"{_VERSION} {view('changes_tries', 0)}"
+        "fetching.useFetched", Listing, f"{_BASE}/changes", f"{_VERSION} {view('changes_tries', 0)}"
     )
     files, not_stored, drawn = (
         listing.value.files,
@@ -124,7 +120,9 @@ def changes_panel() -> rx.Component:
         kit.icon("download"), "Download patch", to=f"{_BASE}/patch", download=True, class_name="button"
     )
     changed = rx.fragment(
-        kit.row(kit.muted(f"{_files(files.length())} on this branch", extra_class="grow"), whole),
+        kit.row(
+            kit.muted(f"{kit.counted(files.length(), 'file')} on this branch", extra_class="grow"), whole
+        ),
         rx.el.ul(rx.foreach(files[:drawn], lambda file: rx.fragment(changed_file(file=file), key=file.path))),
         rx.cond(
             files.length() > drawn,
@@ -154,7 +152,7 @@ def changes_panel() -> rx.Component:
             rx.cond(
                 listing.problem,
                 kit.notice("circle-alert", listing.problem, again, tone="danger", role="alert"),
-                kit.row(kit.spinner(), kit.muted("Loading…")),
+                kit.loading(""),
             ),
         ),
         class_name="details changes",

@@ -39,8 +39,7 @@ def polling(state: Any, every_ms: int, /, **asked: Any) -> rx.Component:
 
 
 def once_loaded(state: Any, *children: Any) -> rx.Component:
-    loading = kit.row(kit.spinner(), kit.muted("Loading…"), extra_class="blank loading")
-    return rx.cond(state.loaded, rx.fragment(*children), rx.cond(~state.problem, loading))
+    return rx.cond(state.loaded, rx.fragment(*children), rx.cond(~state.problem, kit.loading()))
 
 
 def console_page(tab: str, state: Any, poller: rx.Component, *children: Any) -> rx.Component:
@@ -79,8 +78,14 @@ def listed(title: str, lines: Any) -> rx.Component:
 def changed_lines(lines: Any) -> rx.Component:
     """Of a unified diff."""
     return rx.el.pre(
-        rx.foreach(lines, lambda line: rx.el.div(line, data_change=line[0])), class_name="changes"
+        rx.foreach(lines, lambda line: rx.el.div(line, data_change=line[0])), class_name="changed-lines"
     )
+
+
+def meter(text: Any, percent: Any, measure: str) -> rx.Component:
+    """A figure beside its bar, which `measure` colours."""
+    bar = rx.el.span(rx.el.span(style={"width": f"{percent}%"}), class_name="meter")
+    return kit.row(rx.el.span(text), bar, extra_class="share", data_measure=measure)
 
 
 def name_filter(kind: str, view_name: str, names: Any) -> rx.Component:

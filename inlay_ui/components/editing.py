@@ -15,14 +15,15 @@ from inlay_ui.state.chat import Chat
 
 _ID = conversation("id")
 _COPY = "Copy to a new chat"
-_follow = call("branches.followNewBranch", _ID)
 
 
 @rx.memo
 def message_editor(row: rx.vars.ObjectVar[Row]) -> rx.Component:
     scope = f"{_ID}.edit.{row.seq}.text"
     edit, close = draft(scope), call("drafts.closeEdit", _ID, row.seq)
-    send = submit_draft(scope, Chat.branch(_ID, row.seq, edit), "Your edit", handler([close, _follow]))
+    send = submit_draft(
+        scope, Chat.branch(_ID, row.seq, edit), "Your edit", handler([close, branches.follow_new])
+    )
     leave = callback(lambda made: [close, open_conversation.call(made)], str, "made")
     copy = submit_draft(scope, Chat.fork(_ID, row.seq, edit), _COPY, leave)
     blank = ~has_content(scope)
@@ -60,7 +61,7 @@ def message_controls(row: Any, read_only: Any) -> rx.Component:
 
 
 def reply_controls(row: Any, read_only: Any) -> rx.Component:
-    regenerate = act(Chat.branch(_ID, row.seq, None), "Regenerate", handler(_follow))
+    regenerate = act(Chat.branch(_ID, row.seq, None), "Regenerate", handler(branches.follow_new))
     copy = act(Chat.fork(_ID, row.seq, None), _COPY, open_conversation)
     anew = rx.fragment(
         kit.icon_button("refresh-cw", "Regenerate", on_click=regenerate),
@@ -82,7 +83,7 @@ def ending_controls(row: Any, read_only: Any) -> rx.Component:
 
 def answer_anew_button(row: Any, read_only: Any) -> rx.Component:
     """For a turn that settled with no reply to regenerate."""
-    anew = act(Chat.branch(_ID, row.seq, None), "Retry", handler(_follow))
+    anew = act(Chat.branch(_ID, row.seq, None), "Retry", handler(branches.follow_new))
     return rx.cond(branches.can_branch(read_only), kit.button(kit.icon("rotate-ccw"), "Retry", on_click=anew))
 
 

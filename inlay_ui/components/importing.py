@@ -37,15 +37,15 @@ def _outcome(report: Any) -> rx.Component:
     def failure(each: Any) -> rx.Component:
         return rx.el.li(rx.el.strong(each["title"] | f"Conversation {each.position}"), ": ", each.detail)
 
-    def counted(number: Any, noun: str) -> Any:
-        return f"{number:,} {noun}{rx.cond(number == 1, '', 's')}"
-
     summary = rx.fragment(
-        f"Imported {counted(report.imported, 'conversation')} with {counted(report.messages, 'message')}.",
+        f"Imported {kit.counted(report.imported, 'conversation')} ",
+        f"with {kit.counted(report.messages, 'message')}.",
         rx.cond(report.skipped, f" Skipped {report.skipped:,} that were empty or already here.", ""),
-        rx.cond(report.failed, f" {counted(report.failed, 'conversation')} could not be read.", ""),
+        rx.cond(report.failed, f" {kit.counted(report.failed, 'conversation')} could not be read.", ""),
         rx.cond(
-            report.incomplete, f" Parts of {counted(report.incomplete, 'conversation')} were left out.", ""
+            report.incomplete,
+            f" Parts of {kit.counted(report.incomplete, 'conversation')} were left out.",
+            "",
         ),
     )
     return kit.stack(

@@ -7,7 +7,7 @@ import reflex as rx
 from inlay_ui.browser import MODULES, action, call, callback
 
 Tone = Literal["", "accent", "warning", "danger"]
-Look = Literal["", "primary", "danger", "quiet"]
+Look = Literal["", "primary", "danger", "quiet", "compact"]
 
 
 class WhileNear(rx.Component):
@@ -69,6 +69,15 @@ def muted(*children: Any, extra_class: str = "") -> rx.Component:
 
 def spinner() -> rx.Component:
     return rx.el.span(class_name="spinner")
+
+
+def loading(extra_class: str = "blank loading") -> rx.Component:
+    """By default in the middle of a page, and only once the wait is long enough to notice."""
+    return row(spinner(), muted("Loading…"), extra_class=extra_class)
+
+
+def counted(number: Any, noun: str) -> Any:
+    return rx.cond(number == 1, f"1 {noun}", f"{number:,} {noun}s")
 
 
 def badge(*children: Any, tone: Tone | rx.Var = "", **props: Any) -> rx.Component:

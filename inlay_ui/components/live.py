@@ -8,7 +8,7 @@ import reflex as rx
 from inlay.core.conversations import BranchPoint, State
 from inlay.core.errors import Problem
 from inlay.core.rows import Row
-from inlay_ui.browser import MODULES, callback, exported, hook
+from inlay_ui.browser import MODULES, callback, exported, hook, one_of
 
 
 class Page(TypedDict):
@@ -45,6 +45,8 @@ def conversation(field: str) -> Any:
     return held(lambda now: now.state.conversation[field])
 
 
+unsettled = one_of(conversation("status"), "running", "awaiting_tool")
+"""Whether a turn is running or waits for an answer."""
 in_console = hook("view.usePath", str).startswith("/operator/")
 """Whether it is read as an operator."""
 

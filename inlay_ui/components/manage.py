@@ -7,6 +7,7 @@ import reflex as rx
 from inlay_ui.browser import action, set_view, view
 from inlay_ui.components import kit, sharing
 from inlay_ui.components.actions import act
+from inlay_ui.components.prompts import answers
 from inlay_ui.state.chat import Chat
 
 _MENU = "conversation-menu"
@@ -84,10 +85,6 @@ def conversation_menu() -> rx.Component:
                 rx.el.strong(chosen["title"] | "Untitled"),
                 " will be erased for good. A running turn is stopped.",
             ),
-            kit.row(
-                kit.button("Cancel", on_click=kit.close_dialog("delete")),
-                kit.button("Delete", look="danger", on_click=delete),
-                extra_class="end",
-            ),
+            answers("delete", "Delete", on_click=delete),
         ),
     )

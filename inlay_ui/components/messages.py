@@ -33,7 +33,7 @@ def user_message(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Com
     )
     return rx.el.article(
         rx.cond(
-            view("editing", 0) == row.seq,
+            (view("editing", 0) == row.seq) & ~read_only,
             editing.message_editor(row=row),
             rx.fragment(attachments.of_row(row), rx.cond(text, bubble), actions),
         ),

@@ -6,8 +6,8 @@ from typing import Any
 import reflex as rx
 
 from inlay.core.models import DEFAULT_MODEL
-from inlay_ui.browser import action, call, handler, set_view, view
-from inlay_ui.components import kit
+from inlay_ui.browser import action, handler, set_view, view
+from inlay_ui.components import branches, kit
 from inlay_ui.components.actions import act
 from inlay_ui.components.live import conversation
 from inlay_ui.state.agents import Agents
@@ -73,7 +73,7 @@ def model_menu() -> rx.Component:
 @rx.memo
 def regenerate_menu() -> rx.Component:
     """One for the page, which each reply's button opens."""
-    seq, follow = view("regenerate", 0), handler(call("branches.followNewBranch", _ID))
+    seq, follow = view("regenerate", 0), handler(branches.follow_new)
     return _menu(_REGENERATE, "", lambda id: act(Chat.regenerate_with(_ID, seq, id), "Regenerate", follow))
 
 

@@ -76,7 +76,7 @@ def ratings_of_window() -> rx.Component:
     version = (
         f"{view('ratings_read', '')} {~in_console & view('hidden', False)} {held(lambda now: now.dropped)}"
     )
-    found = hook("changes.useFetched", Fetched, rx.cond(first, url, ""), version).value
+    found = hook("fetching.useFetched", Fetched, rx.cond(first, url, ""), version).value
     items, noted = found["items"], view(_NOTE, None, Rating)
     form = rx.el.form(
         rx.el.textarea(

@@ -78,10 +78,6 @@ _report = view("replay", None, Report)
 _is_here = _report.scope == SCOPE
 
 
-def _count(number: Any, noun: str) -> Any:
-    return rx.cond(number == 1, f"1 {noun}", f"{number:,} {noun}s")
-
-
 def _spent(figures: Any) -> Any:
     cost = figures.cost
     price = rx.cond(cost == 0, "$0", rx.cond(cost < 0.01, "under $0.01", f"${cost:,.2f}"))
@@ -128,7 +124,7 @@ def replay_estimate() -> rx.Component:
             set_view("replayed", _PAGE),
         ],
     )
-    what = f"{_count(found.turns, 'turn')} of {_count(found.conversations, 'conversation')}"
+    what = f"{kit.counted(found.turns, 'turn')} of {kit.counted(found.conversations, 'conversation')}"
     offer = kit.notice(
         "info",
         f"{what}: about {_spent(found)}. Reading them is written to the audit trail.",
@@ -196,7 +192,7 @@ def _filter(verdict: str) -> rx.Component:
     chosen, count = view("verdict", ""), _with_verdict(verdict).length()
     button = kit.button(
         f"{_VERDICTS[verdict][0]}: {count:,}",
-        class_name="button compact",
+        look="compact",
         aria_pressed=chosen == verdict,
         on_click=set_view("verdict", rx.cond(chosen == verdict, "", verdict)),
     )
@@ -212,7 +208,7 @@ def replay_report() -> rx.Component:
     lost = rx.cond(_report.running | _report.stopped | _report.done, "", "The connection was lost.")
     problem = _report.error | lost
     skipped = rx.el.details(
-        rx.el.summary(f"Skipped {_count(_report.skipped.length(), 'turn')}", class_name="muted"),
+        rx.el.summary(f"Skipped {kit.counted(_report.skipped.length(), 'turn')}", class_name="muted"),
         rx.el.ul(
             rx.foreach(_report.skipped[:_PAGE], lambda each: rx.el.li(each.reason)), class_name="abilities"
         ),
@@ -220,7 +216,7 @@ def replay_report() -> rx.Component:
     report = kit.stack(
         kit.row(
             rx.el.span(
-                f"{state} {finished:,} of {_count(_report.total, 'turn')} · {_spent(_report)}",
+                f"{state} {finished:,} of {kit.counted(_report.total, 'turn')} · {_spent(_report)}",
                 class_name="grow",
             ),
             rx.cond(_report.running, kit.button("Stop", on_click=action("replay.stopReplay"))),

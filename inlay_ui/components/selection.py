@@ -37,11 +37,13 @@ def _delete_dialog() -> rx.Component:
     doomed = view(_DELETE, [], list[str])
     leave = call("actions.leaveIfOpen", doomed)
     delete = act(Chat.delete(doomed), "Delete", handler([call("view.setView", "selecting", False), leave]))
-    counted = f"{doomed.length()} conversation{rx.cond(doomed.length() == 1, '', 's')}"
     return kit.dialog(
         _DELETE,
         "Delete the selected conversations?",
-        rx.el.p(rx.el.strong(counted), " will be erased for good. Running turns are stopped."),
+        rx.el.p(
+            rx.el.strong(kit.counted(doomed.length(), "conversation")),
+            " will be erased for good. Running turns are stopped.",
+        ),
         answers(_DELETE, "Delete", on_click=[delete, kit.close_dialog(_DELETE)]),
     )
 

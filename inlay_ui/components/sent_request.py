@@ -106,11 +106,11 @@ def _described(request: Any) -> rx.Component:
 def request_dialog() -> rx.Component:
     """Each reading is audited, so it fetches only while it is open."""
     url = view("request", "")
-    found = hook("changes.useFetched", Fetched, rx.cond(url.startswith(cards.REQUESTS), url, ""), 0)
+    found = hook("fetching.useFetched", Fetched, rx.cond(url.startswith(cards.REQUESTS), url, ""), 0)
     waiting = rx.cond(
         found.problem,
         kit.notice("info", found.problem, role="alert"),
-        kit.row(kit.spinner(), kit.muted("Loading…")),
+        kit.loading(""),
     )
     return kit.dialog(
         "request",

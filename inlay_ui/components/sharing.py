@@ -24,7 +24,7 @@ def _readers(link: Any) -> Any:
 
 
 def _buttons(link: Any) -> rx.Component:
-    revoke = kit.button("Revoke", class_name="button compact", on_click=act(Shares.revoke(link.id), "Revoke"))
+    revoke = kit.button("Revoke", look="compact", on_click=act(Shares.revoke(link.id), "Revoke"))
     return kit.row(kit.copy_button(link.url, "Copy link"), revoke)
 
 

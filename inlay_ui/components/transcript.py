@@ -112,7 +112,7 @@ def _placeholder() -> rx.Component:
         rx.cond(
             problem,
             gone("This conversation cannot be opened", problem.detail),
-            kit.row(kit.spinner(), kit.muted("Loading…"), extra_class="blank loading"),
+            kit.loading(),
         ),
     )
 

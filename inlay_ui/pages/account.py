@@ -37,7 +37,7 @@ def _identity() -> rx.Component:
 @rx.memo
 def own_tokens() -> rx.Component:
     def revoke(token: Any) -> rx.Component:
-        return kit.button("Revoke", class_name="button compact", on_click=ask("revoke-token", token))
+        return kit.button("Revoke", look="compact", on_click=ask("revoke-token", token))
 
     label = rx.el.input(
         name="label", required=True, max_length=MAX_LABEL, auto_complete="off", class_name="field"

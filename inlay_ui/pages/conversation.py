@@ -11,7 +11,7 @@ from inlay_ui.components.actions import act
 from inlay_ui.components.changes import changes_button, changes_panel
 from inlay_ui.components.composer import composer, stop_button
 from inlay_ui.components.details import details_panel
-from inlay_ui.components.live import conversation, held
+from inlay_ui.components.live import conversation, held, unsettled
 from inlay_ui.components.notices import about_agent, small_model_note, version_note
 from inlay_ui.components.shell import chat_page
 from inlay_ui.components.shortcuts import keys
@@ -92,7 +92,6 @@ def dock() -> rx.Component:
         "A program is driving this conversation. It is read-only until the program has finished."
     )
     reason = about_agent(_ID, "cannot_continue")
-    unsettled = one_of(conversation("status"), "running", "awaiting_tool")
     label = about_agent(_ID, "move_label")
     move = rx.cond(
         label & ~unsettled & ~_READ_ONLY,

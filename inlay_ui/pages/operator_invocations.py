@@ -46,7 +46,7 @@ def open_invocations() -> rx.Component:
 @rx.memo
 def retained_sessions() -> rx.Component:
     def actions(session: Any) -> rx.Component:
-        revoke = kit.button("Revoke", class_name="button compact", on_click=ask("revoke-session", session))
+        revoke = kit.button("Revoke", look="compact", on_click=ask("revoke-session", session))
         return kit.row(transcript_link(session.conversation_id), revoke)
 
     sessions = table(

@@ -24,10 +24,6 @@ class Upload(TypedDict):
     problems: list[str]
 
 
-def _compact(label: str, on_click: Any) -> rx.Component:
-    return kit.button(label, class_name="button compact", on_click=on_click)
-
-
 def _standing(collection: Any) -> rx.Component:
     return kit.row(
         rx.cond(
@@ -49,7 +45,11 @@ def collection_list() -> rx.Component:
         Column("Documents", lambda each: f"{each.documents:,}", "figure"),
         Column("Passages", lambda each: f"{each.passages:,}", "figure"),
         Column("Status", _standing),
-        Column("Actions", lambda each: _compact("Remove", ask("remove-collection", each.name)), "buttons"),
+        Column(
+            "Actions",
+            lambda each: kit.button("Remove", look="compact", on_click=ask("remove-collection", each.name)),
+            "buttons",
+        ),
         key="name",
         empty="None yet. Upload documents, or run: inlay knowledge sync NAME FOLDER",
     )
@@ -67,8 +67,11 @@ def document_list() -> rx.Component:
 
     def actions(each: Any) -> rx.Component:
         return kit.row(
-            rx.cond(each.passages, _compact("Read", act(Knowledge.inspect(each.path), "Read", show))),
-            _compact("Remove", ask("remove-document", each.path)),
+            rx.cond(
+                each.passages,
+                kit.button("Read", look="compact", on_click=act(Knowledge.inspect(each.path), "Read", show)),
+            ),
+            kit.button("Remove", look="compact", on_click=ask("remove-document", each.path)),
         )
 
     documents = table(

@@ -76,7 +76,7 @@ def _doing(turn: Any) -> rx.Component:
 
 
 def _open_or_stop(line: Any, stopping: Any = False) -> rx.Component:
-    stop = kit.button("Stop", class_name="button compact", disabled=stopping, on_click=ask("stop-turn", line))
+    stop = kit.button("Stop", look="compact", disabled=stopping, on_click=ask("stop-turn", line))
     return kit.row(transcript_link(line.conversation_id), stop)
 
 

@@ -8,7 +8,7 @@ from reflex.vars.function import FunctionStringVar
 from inlay.core.ratings import RatedReply, RatedReplyList
 from inlay_ui.browser import hook, query_param, url_part
 from inlay_ui.components import kit
-from inlay_ui.components.console import console_page, name, polling
+from inlay_ui.components.console import console_page, meter, name, polling
 from inlay_ui.components.ratings import thumb_badge
 from inlay_ui.components.tables import Column, local_time, section, table
 from inlay_ui.state.console.ratings import Ratings
@@ -41,17 +41,15 @@ def rating_counts() -> rx.Component:
 
         return Column(title, cell, "figure")
 
-    def share(each: Any) -> rx.Component:
-        meter = rx.el.span(rx.el.span(style={"width": f"{each.percent_up}%"}), class_name="meter")
-        return kit.row(rx.el.span(f"{each.percent_up}%"), meter, extra_class="share", data_measure="good")
-
     counts = table(
         "Ratings by version",
         Ratings.counts,
         Column("Agent", lambda each: kit.row(name(each.agent), kit.muted(_version(each.version))), "lead"),
         count("up", "Good"),
         count("down", "Bad"),
-        Column("Share of good", share, "measured"),
+        Column(
+            "Share of good", lambda each: meter(f"{each.percent_up}%", each.percent_up, "good"), "measured"
+        ),
         key="key",
         empty="Nobody has rated a reply yet. The thumbs are under each reply in the chat.",
     )
@@ -82,7 +80,7 @@ def rated_replies() -> rx.Component:
         query = f"{query}{rx.cond(value, f'&{field}={url_part(value)}', '')}"
     offset = _number(_OFFSET)
     url = f"/api{_PATH}?{query}&limit={LISTED}&offset={offset}"
-    found = hook("changes.useFetched", Fetched, rx.cond(_AGENT, url, ""), 0)
+    found = hook("fetching.useFetched", Fetched, rx.cond(_AGENT, url, ""), 0)
     items = found.value["items"].to(list[RatedReply])
     pages = kit.row(
         rx.cond(offset, kit.link("Newest", to=f"{_PATH}?{query}", class_name="button")),

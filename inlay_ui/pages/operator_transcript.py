@@ -2,10 +2,10 @@
 
 import reflex as rx
 
-from inlay_ui.browser import one_of, query_param, route_param, url_part, view
+from inlay_ui.browser import query_param, route_param, url_part, view
 from inlay_ui.components import branches, kit
 from inlay_ui.components.console import console_page, name, polling
-from inlay_ui.components.live import conversation
+from inlay_ui.components.live import conversation, unsettled
 from inlay_ui.components.prompts import ask, confirmation
 from inlay_ui.components.sent_request import request_dialog
 from inlay_ui.components.transcript import transcript
@@ -33,7 +33,7 @@ def watched_header() -> rx.Component:
     )
     header = kit.row(
         rx.el.div(rx.el.h2(conversation("title") | "Untitled", class_name="clip"), about, class_name="grow"),
-        rx.cond(one_of(conversation("status"), "running", "awaiting_tool"), stop),
+        rx.cond(unsettled, stop),
         confirmation(
             "stop-watched",
             "Stop this turn?",

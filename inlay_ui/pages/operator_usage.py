@@ -6,7 +6,7 @@ import reflex as rx
 
 from inlay_ui.browser import set_view, view
 from inlay_ui.components import kit
-from inlay_ui.components.console import console_page, name, name_filter, polling
+from inlay_ui.components.console import console_page, meter, name, name_filter, polling
 from inlay_ui.components.tables import Column, local_time, section, table
 from inlay_ui.state.console.usage import MEASURES, OF_MODELS, OF_TURNS, Usage
 
@@ -34,8 +34,7 @@ def _shares(field: str, parts: Any, measures: tuple[str, ...] = OF_TURNS) -> rx.
     def measured(measure: str) -> Column:
         def cell(part: Any) -> rx.Component:
             bar = part.bars[measure]
-            meter = rx.el.span(rx.el.span(style={"width": f"{bar.percent}%"}), class_name="meter")
-            return kit.row(rx.el.span(bar.text), meter, extra_class="share", data_measure=measure)
+            return meter(bar.text, bar.percent, measure)
 
         return Column(MEASURES[measure].title, cell, "measured")
 

@@ -19,16 +19,19 @@ def _role(user: Any) -> rx.Component:
 
 
 def _actions(user: Any) -> rx.Component:
-    def compact(label: Any, on_click: Any) -> rx.Component:
-        return kit.button(label, class_name="button compact", on_click=on_click)
-
     return rx.cond(
         user.disabled,
-        kit.row(compact("Enable", act(Users.change(user.name, {"disabled": False}), "Enable"))),
         kit.row(
-            compact("Sign-in link", act(Users.make_link(user.name), "Sign-in link")),
-            compact("Change role", ask("change-role", user)),
-            compact("Disable", ask("disable-user", user)),
+            kit.button(
+                "Enable", look="compact", on_click=act(Users.change(user.name, {"disabled": False}), "Enable")
+            )
+        ),
+        kit.row(
+            kit.button(
+                "Sign-in link", look="compact", on_click=act(Users.make_link(user.name), "Sign-in link")
+            ),
+            kit.button("Change role", look="compact", on_click=ask("change-role", user)),
+            kit.button("Disable", look="compact", on_click=ask("disable-user", user)),
         ),
     )
 

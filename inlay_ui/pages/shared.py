@@ -64,9 +64,8 @@ def shared_conversation() -> rx.Component:
     closed = kit.stack(
         rx.el.h2("This link cannot be opened"), kit.muted(shown.problem.detail), extra_class="blank"
     )
-    loading = kit.row(kit.spinner(), kit.muted("Loading…"), extra_class="blank loading")
     column = rx.el.div(
-        rx.cond(shown.loaded, read, rx.cond(shown.problem, closed, loading)), class_name="column"
+        rx.cond(shown.loaded, read, rx.cond(shown.problem, closed, kit.loading())), class_name="column"
     )
     return rx.el.main(
         header,

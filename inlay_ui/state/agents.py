@@ -39,8 +39,8 @@ class AgentOnScreen:
     cannot_start: str = ""
     cannot_continue: str = ""
     can_branch: bool = False
-    keeps_files: bool = False
     """Whether its messages can be edited and answered anew."""
+    keeps_files: bool = False
     can_fork: bool = False
     version: int = 0
     version_note: str = ""

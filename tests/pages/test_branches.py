@@ -66,8 +66,12 @@ async def test_edits_and_regenerations_stay_in_one_conversation_and_two_tabs_agr
     await both_show(script.key, "Second try", counts=["2/3"])
     await expect(button(page, PREVIOUS)).to_be_focused()
 
-    await edit(page, questions(page).last, "Better question")
+    await button(questions(page).last, "Edit").dblclick()
+    await expect(page.get_by_role("textbox", name="Edited text")).to_be_focused()
+    await page.keyboard.press("ControlOrMeta+a")
+    await page.keyboard.type("Better question\n")
     await both_show("Better question", "echo: Better question", counts=["2/2"])
+    await expect(composer(page)).to_be_focused()
     await button(questions(other).last, PREVIOUS).click()
     await both_show(script.key, "Second try", counts=["1/2", "2/3"])
     await expect(composer(other)).to_have_value("A draft")

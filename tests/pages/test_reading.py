@@ -64,6 +64,10 @@ Underlined
 [note]: https://example.org/note
 """
 # In the page itself, because each of Playwright's look-ups would walk every row.
+NOTE_FIRST_ROWS = """new MutationObserver(() => {
+  const box = document.querySelector(".scroller:has(article)");
+  if (box) window.firstRowsFilledIt ??= box.scrollHeight > box.clientHeight;
+}).observe(document, { childList: true, subtree: true })"""
 PAGE_TO_THE_START = """async () => {
   let presses = 0;
   for (let button; (button = document.querySelector(".earlier button")); presses++) {
@@ -93,6 +97,8 @@ async def test_loading_earlier_never_moves_the_row_being_read(visit, user):
     )
     page = await visit(user, f"/c/{conversation}")
     await expect(page.get_by_text("Message 1130.")).to_be_in_viewport()
+    # One request is lost while the socket stays, which then has no news that would end the notice.
+    await page.route(re.compile("before_seq=731"), lambda route: route.abort(), times=1)
     for first in range(931, 0, -200):
         await button(page, "Load earlier").scroll_into_view_if_needed()
         await expect(messages(page)).to_have_count(1131 - first)
@@ -104,6 +110,7 @@ async def test_loading_earlier_never_moves_the_row_being_read(visit, user):
         await painted(page)
         assert abs(await top_of(reading) - before) < 2
     await expect(button(page, "Load earlier")).to_have_count(0)
+    assert await page.get_by_text("Reconnecting").count() == 0
     seqs = await messages(page).evaluate_all("all => all.map(each => Number(each.dataset.seq))")
     assert seqs == list(range(1, 1131))
 
@@ -122,11 +129,15 @@ async def test_a_conversation_is_fetched_once_and_shown_without_waiting_for_any_
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     await page.route_web_socket(re.compile(""), lambda socket: None)
+    await page.set_viewport_size({"width": 1200, "height": 2000})
+    await page.add_init_script(NOTE_FIRST_ROWS)
     await page.goto(f"/c/{conversation}")
     await expect(page.get_by_text("Message 300.")).to_be_in_viewport()
+    assert await page.evaluate("firstRowsFilledIt"), "the rest would push them down"
     assert len([url for url in requested if re.search(rf"/api/conversations/{conversation}(?!/)", url)]) == 1
 
-    script = await user.request("GET", next(url for url in requested if "entry.client" in url))
+    [entry_script] = [url for url in requested if "entry.client" in url]
+    script = await user.request("GET", entry_script)
     assert script.headers["content-encoding"] == "gzip"
     assert "immutable" in script.headers["cache-control"]
 

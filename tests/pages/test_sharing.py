@@ -5,13 +5,14 @@ import re
 import httpx
 from playwright.async_api import expect
 
-from tests.pages.console import MARKUP, lines
+from tests.pages.console import MARKUP, lines, link
 from tests.pages.driving import (
     accessibility_findings,
     answered,
     button,
     choose,
     import_messages,
+    open_user_menu,
     opened,
     questions,
     replies,
@@ -52,7 +53,15 @@ async def test_a_colleague_reads_a_link_and_copies_it_until_it_is_revoked(visit,
     await expect(questions(reader)).to_have_count(61)
     assert len((await colleague.history())["items"]) == 1
 
-    await page.goto("/account")
+    await page.keyboard.press("Escape")
+    await button(questions(page).first, "Edit").click()
+    await open_user_menu(page)
+    await link(page, "Account").click()
+    await link(page, MARKUP).click()
+    await expect(page.get_by_text("Someone shared this")).to_be_visible()
+    assert await page.get_by_role("textbox").count() == 0, "the edit that was left open is not of this page"
+
+    await page.go_back()
     await button(lines(page, "Shared links", MARKUP), "Revoke").click()
     await expect(page.get_by_text("You have shared no conversation.")).to_be_visible()
     await reader.goto(url)
