@@ -136,8 +136,12 @@ async def test_turns_are_chosen_by_age_conversation_or_thumb(server, member, tal
     tally.set("hold")
     await member.send(new, "running")
     report = await replays.run(shop.changed(), conversations=[new])
+    only_skipped = await replays.run(
+        shop.changed(), conversations=[await member.start("held", agent=shop.id)]
+    )
     tally.clear("hold")
     assert [(each.turn, each.reason[:17]) for each in report.skipped] == [(1, "It has not ended,")]
+    assert report.passed and not only_skipped.passed
 
 
 async def test_a_replay_stops_when_its_caller_leaves_and_its_tokens_count(

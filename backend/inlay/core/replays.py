@@ -94,7 +94,10 @@ class Report(Progress):
 
     @property
     def passed(self) -> bool:
-        return self.error is None and all(each.verdict in ("same", "reply_changed") for each in self.turns)
+        """Not if every turn was skipped, since a check in CI could then never fail."""
+        if self.error or (self.skipped and not self.turns):
+            return False
+        return all(each.verdict in ("same", "reply_changed") for each in self.turns)
 
     def add(self, more: Progress) -> None:
         self.total, self.done, self.error = more.total, more.done, more.error
