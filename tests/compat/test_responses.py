@@ -57,7 +57,7 @@ async def test_a_previous_response_goes_on_and_an_older_one_branches(client, mem
         {"a": "b"},
     )
     assert [each["id"] for each in (await member.history())["items"]] == [conversation_of(first)]
-    referring = [user("Two"), {"id": second.output[0].id}, user("Three")]
+    referring = [user("Two") | {"id": None}, {"id": second.output[0].id}, user("Three") | {"id": "x" * 600}]
     await create(client, referring, store=False)
     assert [text for _, text in said(model.requests[-1])] == ["Two", "echo: Two", "Three"]
     async with client_of(operator) as other:

@@ -16,22 +16,22 @@ _REPLY = re.compile(r"msg_[0-9a-f]{32}_([0-9]{1,9})")
 
 async def resolved(context: Context, given: list[Item]) -> list[Item]:
     """Reasoning is left out, as is text that a crash cut off, which its response no longer has."""
-    wanted = {each.id for each in given if each.is_reference and not each.id.startswith("rs_")}
+    wanted = {name for each in given if (name := each.reference) is not None and not name.startswith("rs_")}
     room = context.resources.limits.openai_request_bytes
     known = await _plain_replies(context, wanted, room) if wanted else {}
     items, read = list[Item](), set[str]()
     for item in given:
-        if not item.is_reference:
+        if (name := item.reference) is None:
             items.append(item)
-        elif item.id in wanted:
-            if item.id not in known and (response_id := response_id_in(item.id)) not in read:
+        elif name in wanted:
+            if name not in known and (response_id := response_id_in(name)) not in read:
                 known |= {
                     each["id"]: each
                     for each in await _output_of(context, response_id)
                     if each["id"] in wanted
                 }
                 read.add(response_id)
-            if found := known.get(item.id):
+            if found := known.get(name):
                 items.append(Item.model_validate(found))
                 if (room := room - len(items[-1].model_dump_json())) < 0:
                     raise TooLarge("input: the items that it refers to pass limits.openai_request_bytes.")

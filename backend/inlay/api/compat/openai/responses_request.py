@@ -35,7 +35,7 @@ class _Content(Part):
 
 class Item(Part):
     type: Label | None = None
-    id: Label = ""
+    id: Text | None = None
     role: Literal["system", "developer", "user", "assistant"] | None = None
     content: Annotated[list[_Content] | None, TEXT_AS_A_PART] = None
     call_id: Label = ""
@@ -44,8 +44,11 @@ class Item(Part):
     output: Annotated[list[_Content] | None, TEXT_AS_A_PART] = None
 
     @property
-    def is_reference(self) -> bool:
-        return self.type == "item_reference" or bool(self.id and not (self.type or self.role))
+    def reference(self) -> str | None:
+        """The id of the item that this one only stands for."""
+        if self.type == "item_reference" or (self.id and not (self.type or self.role)):
+            return self.id or ""
+        return None
 
     def said(self) -> GivenMessage:
         if self.type == "function_call":
