@@ -1,6 +1,7 @@
 """Whatever a log holds, the request made from it is one that the strictest provider takes."""
 
 import json
+from dataclasses import replace
 from unittest.mock import patch
 
 from hypothesis import given, settings
@@ -129,6 +130,10 @@ def test_what_is_kept_from_earlier_calls_changes_no_request(steps, budget):
             assert sent(again.messages) == sent(fresh.messages)
             assert (again.size, again.floor, again.unseen) == (fresh.size, fresh.floor, fresh.unseen)
             known, floor = again.read if again.floor == floor else None, again.floor
+            # A parallel call that began earlier may come to be fitted later.
+            earlier = replace(history, last=max(last - 1, latest))
+            fresh, again = (fitting.fit(None, earlier, known=each, **bounds) for each in (None, known))
+            assert sent(again.messages) == sent(fresh.messages)
 
 
 def test_what_the_first_release_stored_goes_back_to_the_model_of_that_name():

@@ -93,7 +93,13 @@ def fit(
     """
     key, frame = history.key, history.frame
     summary = _summary(connection, history, summary_seq)
-    if not (known and known.floor == floor and history.holds(connection, known.last)):
+    # A parallel call may have read further than this one is to see.
+    if not (
+        known
+        and known.floor == floor
+        and known.last <= history.last
+        and history.holds(connection, known.last)
+    ):
         known = KnownRows(floor, 0, [])
     read, more = _bring_up_to_date(connection, history, known, budget)
     settled = read.settled
