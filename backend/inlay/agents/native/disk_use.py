@@ -76,7 +76,8 @@ class DiskUse:
             with suppress(OSError):
                 (folder / "size").write_text(str(sizes[folder.name]))
                 self._links.mkdir(parents=True, exist_ok=True)
-                (self._links / folder.name).symlink_to(os.path.relpath(folder / "size", self._links))
+                target = os.path.relpath(folder.resolve() / "size", self._links.resolve())
+                (self._links / folder.name).symlink_to(target)
         for link in self._links.glob("*"):
             try:
                 sizes.setdefault(link.name, int(link.read_text() or 0))
@@ -86,5 +87,7 @@ class DiskUse:
 
 
 def _is_nearly_full(folder: Path) -> bool:
-    disk = shutil.disk_usage(folder)
-    return disk.free < min(LEAST_FREE_BYTES, disk.total // 10)
+    with suppress(FileNotFoundError):
+        disk = shutil.disk_usage(folder)
+        return disk.free < min(LEAST_FREE_BYTES, disk.total // 10)
+    return False
