@@ -7,7 +7,7 @@ import unicodedata
 from array import array
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -103,18 +103,20 @@ def _section(row: Row) -> str:
             title, body = kind.replace("_", " ").capitalize(), inert(row.text)
     body += "".join(f"\n\nAttached: {_escaped(each.name)}" for each in row.attachments)
     if row.kind == "assistant":
-        body += _cited_passages(row)
+        body += "".join(map(_source, row.data.get("citations", ())))
     title += f" ({row.path})" * bool(row.path) + " (interrupted)" * (row.state == "interrupted")
     level = "##" if row.kind in MESSAGE_KINDS else "###"
     return f"\n{level} {_escaped(title)}\n\n{body}\n"
 
 
-def _cited_passages(reply: Row) -> str:
-    sources: list[Source] = []
-    for each in reply.data.get("citations", ()):
-        with suppress(ValidationError):  # A provider's citations name web pages instead.
-            sources.append(Source.model_validate(each))
-    return "".join("\n\n" + _fenced(f"[{each.number}] {each.place}\n{each.text}") for each in sources)
+def _source(cited: Any) -> str:
+    """A web page or a passage. An imported row may hold anything."""
+    if isinstance(cited, dict) and (url := cited.get("url")):
+        return "\n\n" + _fenced(f"[{cited.get('number')}] {cited.get('title', '')}\n{url}")
+    with suppress(ValidationError):
+        source = Source.model_validate(cited)
+        return "\n\n" + _fenced(f"[{source.number}] {source.place}\n{source.text}")
+    return ""
 
 
 def inert(text: str) -> str:
