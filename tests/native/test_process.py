@@ -11,9 +11,11 @@ import psutil
 import pytest
 
 from inlay.agents.native import driver
+from inlay.agents.native.disk_use import DiskUse
 from inlay.agents.native.records import Records, Unretainable, collect, require_answer
 from inlay.agents.native.redaction import Redactor
 from inlay.agents.native.session import Session
+from inlay.config.settings import Config
 from inlay.core.errors import TurnFailure
 from tests.native.calling import eventually, is_running
 from tests.native.driving import answer, running
@@ -148,6 +150,7 @@ async def test_a_job_that_is_cancelled_while_it_ends_still_kills_its_agent(home)
         pid = json.loads(await answer(agent, "inspect"))["pid"]
         session = Session.__new__(Session)
         session.agent, session.starting, session._killing = agent, asyncio.create_task(asyncio.sleep(0)), None
+        session._watching, session._disk, session.workspace = [], DiskUse(Config(home), 1), None
         await session.starting
         job = asyncio.create_task(session.kill())
         await asyncio.sleep(0)
