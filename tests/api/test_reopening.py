@@ -39,6 +39,25 @@ async def test_anchors_and_limit_pick_any_window(member):
     assert (refusal(too_many), "1000" in too_many.json()["detail"]) == ((422, "invalid_input"), True)
 
 
+async def test_opening_again_shows_each_change_and_checks_access(server, member, model):
+    conversation, first, second = await imported(member, 2), Gate(), Gate()
+    path = f"/api/conversations/{conversation}"
+    assert await member.snapshot(conversation) == await member.snapshot(conversation)
+    assert refusal(await server.person().request("GET", path)) == (404, "not_found")
+    await member.ok("PATCH", path, {"pinned": True})
+    assert (await member.snapshot(conversation))["conversation"]["pinned"]
+
+    async with member.events(conversation) as stream:
+        await member.send(conversation, model.script(["One", first, " two", second]).key)
+        for gate, shown in (first, "One"), (second, "One two"):
+            await stream.until_shown(shown)
+            assert (await member.snapshot(conversation))["rows"][-1]["text"] == shown
+            gate.release()
+    assert (await member.at_rest(conversation))["rows"][-1]["kind"] == "turn"
+    await member.ok("DELETE", path)
+    assert refusal(await member.request("GET", path)) == (404, "not_found")
+
+
 async def test_an_imported_conversation_has_no_progress_and_goes_on_from_the_entry(member, model):
     conversation = await imported(member, 4)
     assert (await member.snapshot(conversation))["progress"] == {"run": None, "nodes": [], "subagents": []}

@@ -19,12 +19,12 @@ logger = logging.getLogger(__name__)
 
 
 class JsonResponse(Response):
-    """Serializes a model in one step. FastAPI would validate it again first."""
+    """Serializes a model in one step, which FastAPI would validate again first. Bytes are JSON already."""
 
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        return to_json(content, inf_nan_mode="null")
+        return content if isinstance(content, bytes) else to_json(content, inf_nan_mode="null")
 
 
 def problem_of(error: BaseException) -> Problem:

@@ -4,15 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
-import msgspec
 from pydantic import BaseModel
-from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from inlay.api.responses import JsonResponse
 from inlay.api.streams import PIECE_BYTES, send_in_pieces, until_hung_up
-from inlay.store.log.reading import PlainSnapshot
 
 UNSENT_PAGES = 12
 """For each user. A further request waits until one of these has been read, or its reader cut off."""
@@ -27,17 +24,8 @@ class _Share:
 _SHARES = WeakValueDictionary[int, _Share]()
 
 
-def _response(page: BaseModel) -> Response:
-    if not isinstance(page, PlainSnapshot):
-        return JsonResponse(page)
-    # msgspec encodes plain rows in a fifth of Pydantic's time.
-    rest = to_json(page, exclude={"rows"}, inf_nan_mode="null")
-    body = b'%b,"rows":%b}' % (rest[:-1], msgspec.json.encode(page.rows))
-    return Response(body, media_type=JsonResponse.media_type)
-
-
 class SnapshotResponse(Response):
-    def __init__(self, user_id: int, make: Callable[[], Awaitable[BaseModel]]) -> None:
+    def __init__(self, user_id: int, make: Callable[[], Awaitable[BaseModel | bytes]]) -> None:
         self.status_code, self.background, self.raw_headers = 200, None, []
         self._share = _SHARES.setdefault(user_id, _Share())
         self._make = make
@@ -45,7 +33,7 @@ class SnapshotResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._share.unsent:
             async with self._share.making:
-                page = _response(await self._make())
+                page = JsonResponse(await self._make())
                 if is_large := len(page.body) > 4 * PIECE_BYTES:
                     await asyncio.sleep(0)  # The user's next page waits until others have had a turn.
             if not is_large:

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from inlay.core.calls import OpenCall, has_private_name
 from inlay.core.console import AuditTrail, FailureList, InvocationList, Owner, SessionList, WaitingList
-from inlay.core.conversations import Snapshot
 from inlay.core.errors import NotFound
 from inlay.runtime.resources import Resources
 from inlay.service.access import Caller, record_act
@@ -137,9 +136,11 @@ async def open_transcript(
     return await resources.store.write(record)
 
 
-async def snapshot(resources: Resources, caller: Caller, conversation_id: str, window: Window) -> Snapshot:
+async def snapshot(resources: Resources, caller: Caller, conversation_id: str, window: Window) -> bytes:
     await open_transcript(resources, caller, conversation_id, "read")
     return await resources.store.read(
-        lambda connection: reading.snapshot(connection, find_any(connection, conversation_id), window),
+        lambda connection: reading.snapshot(
+            connection, find_any(connection, conversation_id), window
+        ).encoded(),
         slow=window.is_anchored,
     )

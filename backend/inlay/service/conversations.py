@@ -7,11 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from inlay.core.conversations import Conversation, ConversationPage, Snapshot
+from inlay.core.conversations import Conversation, ConversationPage
 from inlay.core.errors import ForeignAgent
 from inlay.core.requests import NAME_PATTERN, Edit
 from inlay.core.rows import Status
-from inlay.core.withholding import withhold
 from inlay.runtime.resources import Resources
 from inlay.service import admission, idempotency, models, moves, search
 from inlay.service.access import Caller
@@ -19,7 +18,6 @@ from inlay.store import Connection, Head, erasure, listing
 from inlay.store.db.database import StorageUnavailable
 from inlay.store.log import reading, staging
 from inlay.store.log.conversation import ConversationLog, no_such_conversation
-from inlay.store.log.reading import Window
 from inlay.store.requests import RequestKey
 
 _ERASING: set[asyncio.Task[None]] = set()
@@ -121,15 +119,6 @@ async def list_own(resources: Resources, caller: Caller, wanted: Listing) -> Con
     else:
         found = await resources.store.read(newest, slow=True)
     return ConversationPage.model_construct(items=found[: wanted.limit], has_more=len(found) > wanted.limit)
-
-
-async def snapshot(resources: Resources, caller: Caller, target: Target, window: Window) -> Snapshot:
-    found = await resources.store.read(
-        lambda connection: reading.snapshot(connection, own(connection, caller, target), window),
-        slow=window.is_anchored,
-    )
-    withhold(found.rows)
-    return found
 
 
 async def edit(

@@ -24,7 +24,7 @@ from inlay.core.conversations import Conversation, ConversationPage, Snapshot
 from inlay.core.requests import Cancel, Edit, Fork, Message, Start, ToolAnswer
 from inlay.core.rows import Status
 from inlay.core.text import json_text
-from inlay.service import branches, conversations, forks, news, turns
+from inlay.service import branches, conversations, forks, news, snapshots, turns
 from inlay.service.conversations import Listing
 
 ACTIVITY_GAP_S = 0.25
@@ -70,7 +70,7 @@ async def follow_on_socket(socket: WebSocket, context: ContextDep, target: Targe
 
 @router.get(ONE, response_model=Snapshot)
 async def open_conversation(context: ContextDep, target: TargetDep, window: WindowDep) -> Response:
-    read = partial(conversations.snapshot, context.resources, context.caller, target, window)
+    read = partial(snapshots.as_json, context.resources, context.caller, target, window)
     return SnapshotResponse(context.caller.user_id, read)
 
 
