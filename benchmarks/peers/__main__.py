@@ -6,7 +6,6 @@ import gc
 import resource
 import sys
 import tempfile
-import time
 import traceback
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -54,38 +53,41 @@ OPEN_FILES = 10_240
 FAILED = "failed"
 
 
-async def take(measure: Measure, kind: type[Product], model: PacedModel, sizes: Sizes) -> Sequence[Figure]:
+async def take(
+    measure: Measure, kind: type[Product], model: PacedModel, sizes: Sizes, machine: asyncio.Lock
+) -> Sequence[Figure | str]:
+    lines = measure.lines(sizes)
+    if measure.needs not in (None, *kind.has):
+        return [f"no {measure.needs}"] * len(lines)
     with tempfile.TemporaryDirectory() as home:
-        async with new_session() as http, asyncio.timeout(GIVE_UP_S):
+        async with machine, new_session() as http:
             product = kind(Path(home), model, http)
+            product.machine = machine if measure.interleaved else None
             try:
-                await product.start()
-                say(f"  {kind.title}, process {product.pid}")
-                return await measure.take(product, sizes)
+                async with asyncio.timeout(GIVE_UP_S):
+                    await product.start()
+                    say(f"  {kind.title}, process {product.pid}")
+                    cells = await measure.take(product, sizes)
+            except Exception:
+                traceback.print_exc()
+                return [FAILED] * len(lines)
             finally:
                 product.kill()
+    say(f"    {kind.title}: {' / '.join(line.cell(cell) for line, cell in zip(lines, cells, strict=True))}")
+    return cells
 
 
-def compare(measures: Sequence[str], kinds: Sequence[type[Product]], sizes: Sizes) -> Results:
+async def compare(measures: Sequence[str], kinds: Sequence[type[Product]], sizes: Sizes) -> Results:
     """Products take turns within a measure, so that a machine's slow spell falls on all of them."""
     results: Results = {}
+    machine = asyncio.Lock()
     with paced_model() as model:
         for name in measures:
             say(name)
             measure = MEASURES[name]
-            lines = measure.lines(sizes)
-            for kind in kinds:
-                cells: Sequence[Figure | str] = [f"no {measure.needs}"] * len(lines)
-                if measure.needs in (None, *kind.has):
-                    began = time.perf_counter()
-                    try:
-                        cells = uvloop.run(take(measure, kind, model, sizes))
-                    except Exception:
-                        traceback.print_exc()
-                        cells = [FAILED] * len(lines)
-                    shown = " / ".join(line.cell(cell) for line, cell in zip(lines, cells, strict=True))
-                    say(f"    {shown} (measured in {time.perf_counter() - began:.0f} s)")
-                for line, cell in zip(lines, cells, strict=True):
+            taken = await asyncio.gather(*(take(measure, kind, model, sizes, machine) for kind in kinds))
+            for kind, cells in zip(kinds, taken, strict=True):
+                for line, cell in zip(measure.lines(sizes), cells, strict=True):
                     results.setdefault(line, {})[kind.title] = cell
     return results
 
@@ -116,7 +118,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
     # A full collection in the clients would look like a slow server.
     gc.freeze()
-    results = compare(options.only, kinds, QUICK if options.quick else Sizes())
+    results = uvloop.run(compare(options.only, kinds, QUICK if options.quick else Sizes()))
     print(table(results, [kind.title for kind in kinds], Inlay.title))
     if any(FAILED in cells.values() for cells in results.values()):
         sys.exit("Some measures failed; the lines above the table say why.")

@@ -32,12 +32,18 @@ def dialogue(length: int) -> list[str]:
 
 
 async def until_quiet(product: Product) -> None:
-    """Wait for work that goes on behind an answer, so that it is charged to no later request."""
+    """Wait for work that goes on behind an answer, so that it is charged to no later request.
+
+    Then any other products have their turns.
+    """
     for _ in range(int(STORE_WITHIN_S / QUIET_S)):
         before = cpu_s(product.pid)
         await asyncio.sleep(QUIET_S)
         if cpu_s(product.pid) == before:
-            return
+            break
+    if product.machine:
+        product.machine.release()
+        await product.machine.acquire()
 
 
 async def stored(product: Product, conversation: str) -> list[str]:

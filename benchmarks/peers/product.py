@@ -1,5 +1,6 @@
 """What a product must offer in order to be measured."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -41,6 +42,8 @@ class Product(ABC):
 
     def __init__(self, home: Path, model: PacedModel, http: aiohttp.ClientSession) -> None:
         self.home, self.model, self.http = home, model, http
+        self.machine: asyncio.Lock | None = None
+        """Held while it is measured, if it shares the machine with others."""
 
     @classmethod
     @abstractmethod

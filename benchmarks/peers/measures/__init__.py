@@ -32,3 +32,5 @@ class Measure:
     """Gives one figure for each line."""
     needs: str | None = None
     """What a product may lack."""
+    interleaved: bool = False
+    """The products run side by side and take turns at each sample, since a host's speed drifts in seconds."""

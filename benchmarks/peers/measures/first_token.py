@@ -53,4 +53,4 @@ async def _take(product: Product, sizes: Sizes) -> list[Figure]:
     return figures
 
 
-FIRST_TOKEN = Measure(_lines, _take)
+FIRST_TOKEN = Measure(_lines, _take, interleaved=True)

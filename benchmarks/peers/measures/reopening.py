@@ -38,13 +38,16 @@ WATCH_FOR_WORD = """word => window.wordInView = new Promise(resolve => {
 
 def _api_lines(sizes: Sizes) -> list[Line]:
     return [
+        Line(f"Open {sizes.short:,} messages for the first time, API, ms"),
         Line(f"Reopen {sizes.short:,} messages, API, ms", "2× faster", least_ratio=2),
         Line(f"Reopen {sizes.long:,} messages, API, ms", "30× faster", least_ratio=30),
     ]
 
 
 async def _through_api(product: Product, sizes: Sizes) -> list[Figure]:
-    figures = []
+    unopened = [await product.create(dialogue(sizes.short)) for _ in range(sizes.rounds * 17)]
+    await until_quiet(product)
+    figures = [Figure(await median_ms(lambda: product.reopen(unopened.pop()), len(unopened)))]
     for length in (sizes.short, sizes.long):
         messages = dialogue(length)
         conversation = await product.create(messages)
@@ -101,5 +104,5 @@ async def _in_browser(product: Product, sizes: Sizes) -> list[Figure]:
     return figures
 
 
-REOPEN = Measure(_api_lines, _through_api)
+REOPEN = Measure(_api_lines, _through_api, interleaved=True)
 PAGE = Measure(_page_lines, _in_browser, needs="page")

@@ -25,4 +25,4 @@ async def _take(product: Product, sizes: Sizes) -> list[Figure]:
     return [Figure(statistics.median(times[1:]))]
 
 
-STEPS = Measure(_lines, _take, needs="steps")
+STEPS = Measure(_lines, _take, needs="steps", interleaved=True)
