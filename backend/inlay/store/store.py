@@ -47,7 +47,9 @@ NO_JOBS = _NoJobs()
 
 
 class _Read(Protocol):
-    async def __call__(self, query: Callable[[Connection], T], *, slow: bool = False) -> T: ...
+    async def __call__(
+        self, query: Callable[[Connection], T], *, slow: bool = False, snapshot: bool = True
+    ) -> T: ...
 
 
 class _Write(Protocol):

@@ -24,7 +24,7 @@ from sqlalchemy import (
 from inlay.core.search_terms import Document, Query
 from inlay.store.db.prepared import Prepared, among
 
-# Like the rest of the index, it is rebuilt rather than moved, so it stays out of the models.
+# Like the rest of the index, it is rebuilt rather than moved, so it stays out of `store.tables`.
 _TABLE = Table(
     "search_long",
     MetaData(),
