@@ -120,7 +120,9 @@ async def time_reopening(server: Server, person: Person, http: httpx.AsyncClient
     straight, branched = [await made(server, person, messages, branching=each) for each in (False, True)]
     snapshot: Any = await person.snapshot(branched)
     assert len(snapshot["branches"]) == 40
-    times = [[await timed(http, "GET", each) for each in (straight, branched)] for _ in range(5 * REPEATS)]
+    # Each window differs from the one before, so that none is served from memory.
+    windows = [f"?limit={200 - number % 2}" for number in range(5 * REPEATS)]
+    times = [[await timed(http, "GET", each + window) for each in (straight, branched)] for window in windows]
     compare(f"Reopen: no / {BRANCH_POINTS:,} branch points", *map(list, zip(*times, strict=True)))
 
 
