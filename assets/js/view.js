@@ -64,6 +64,13 @@ export function keepScroll(element) {
   return () => (element.onscroll = null);
 }
 
+// Its search box would also lose what was typed just before, which `setViewSoon` has yet to store.
+let keptWords = "";
+export function keepWords(input) {
+  if (keptWords) input.value = keptWords;
+  return () => (keptWords = input.value);
+}
+
 // A shortcut presses whichever control declares it, so it works exactly when that control is on offer.
 function pressShortcut(event) {
   // Typing is no shortcut, and looking for one walks the whole page.

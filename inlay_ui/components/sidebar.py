@@ -116,7 +116,6 @@ def history_filters() -> rx.Component:
 
     search = rx.el.input(
         type="search",
-        default_value=view("words", ""),
         placeholder="Search",
         aria_label="Search conversations",
         max_length=200,
@@ -127,7 +126,7 @@ def history_filters() -> rx.Component:
         ],
         # The shortcut may come while the sidebar is out of sight.
         on_click=[set_view("collapsed", False), set_view("drawer", True)],
-        custom_attrs=keys("Search"),
+        custom_attrs={**keys("Search"), "ref": exported("view.keepWords")},
     )
     scopes = {"": "All agents", "this": "This agent"}
     return rx.fragment(

@@ -5,7 +5,7 @@ import json
 from playwright.async_api import expect
 
 from tests.pages.console import confirm
-from tests.pages.driving import accessibility_findings, button, entry, history, import_messages
+from tests.pages.driving import accessibility_findings, button, entry, history, import_messages, questions
 
 
 async def test_several_conversations_are_archived_exported_and_deleted_at_once(visit, user):
@@ -37,6 +37,7 @@ async def test_several_conversations_are_archived_exported_and_deleted_at_once(v
     await button(bar, "Delete").click()
     await confirm(page, "Delete")
     await expect(page).to_have_url("/")
+    await expect(questions(page)).to_have_count(0)  # The address changes before the page does.
     await page.get_by_role("searchbox").fill("")
     await expect(titles).to_have_text(["Chat A", "Chat C"])
 
@@ -47,3 +48,17 @@ async def test_several_conversations_are_archived_exported_and_deleted_at_once(v
     await button(bar, "Unarchive").click()
     await expect(titles).to_have_count(0)
     assert len((await user.history())["items"]) == 4
+
+
+async def test_words_typed_as_the_page_changes_stay_in_the_search_box(visit, user):
+    page = await visit(user, f"/c/{await import_messages(user, 2, 'Leeks')}")
+    await import_messages(user, 2, "Onions")
+    await expect(history(page).locator(".title")).to_have_count(2)
+    await page.clock.install()
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 10"))
+    await page.get_by_role("searchbox").fill("onion")
+    await button(page, "New chat").click()
+    await expect(questions(page)).to_have_count(0)
+    await expect(page.get_by_role("searchbox")).to_have_value("onion")
+    await page.clock.resume()
+    await expect(history(page).locator(".title")).to_have_text(["Onions"])
