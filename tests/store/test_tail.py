@@ -1,8 +1,11 @@
+import asyncio
 import json
 import random
 
 from inlay.core.rows import NoticeData
-from inlay.store.log import branching, reading
+from inlay.core.turns import Ending
+from inlay.store.log import branching, lifecycle, reading, tail
+from inlay.store.log.advance import MANY_STEPS
 from inlay.store.log.tail import Start
 from inlay.store.log.turn_log import TurnLog
 from tests.support.logs import claimed_turn
@@ -57,3 +60,19 @@ async def test_a_followers_progress_is_a_snapshots_as_the_window_slides_and_bran
             await store.change(key, grow)
             expected = (await store.read(reopened)).progress.model_dump()
             assert (await next_state(follower))["progress"] == expected
+
+
+async def test_a_follower_that_takes_steps_in_bunches_hears_of_the_turns_end_without_its_pause(
+    store, monkeypatch
+):
+    monkeypatch.setattr(tail, "PAUSE_S", 3600)
+    head = await claimed_turn(store)
+    with store.tail.follow(head.key, Start(0), viewer=1) as follower:
+        log = TurnLog(store.writer, head)
+        log.set(steps=MANY_STEPS + 1)
+        await log.flush()
+        await next_state(follower)
+        assert follower.pausing
+        ended = asyncio.create_task(next_state(follower))
+        await log.commit(lambda locked: lifecycle.settle(locked, Ending("pause")))
+        assert (await asyncio.wait_for(ended, 30))["conversation"]["status"] == "paused"

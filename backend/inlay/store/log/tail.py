@@ -41,6 +41,8 @@ class Follower:
         self.unsent = 0
         self.stale = True
         self.pausing = False
+        self.turn_moved = asyncio.Event()
+        """Ends a pause, so that the last step of a turn never waits for one."""
         self.quiet_polls = 0
         self._tail = tail
         self._asking: asyncio.Future[list[StreamEvent]] | None = None
@@ -50,7 +52,7 @@ class Follower:
         """The next events, or none after a quiet while. Raises what ended the stream."""
         self._tail.sent(self)
         if self.pausing:
-            await asyncio.sleep(PAUSE_S)
+            await bus.woken_or_after(self.turn_moved, PAUSE_S)
         if self._error is not None:
             raise self._error
         self._asking = asyncio.get_running_loop().create_future()
@@ -106,6 +108,7 @@ class Tail:
         try:
             with (
                 self._bus.listening(bus.log_topic(key), follower.wake),
+                self._bus.listening(bus.head_topic(key), follower.turn_moved.set),
                 self._bus.listening(bus.failure_topic(key), write_failed),
             ):
                 yield follower
