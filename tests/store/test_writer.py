@@ -8,9 +8,10 @@ from sqlalchemy.exc import IntegrityError
 
 from inlay.core.rows import AssistantData, NoticeData, UserData
 from inlay.core.turns import Ending
-from inlay.store import bus
+from inlay.store import bus, quota
 from inlay.store.db.database import sqlite_of
 from inlay.store.log import claims, lifecycle, reading, recovery
+from inlay.store.log.conversation import ROW_BYTES
 from inlay.store.log.turn_log import TurnLog
 from inlay.store.log.writer import MANY_STREAMS, QUICK_COMMIT_S, Superseded
 from inlay.store.store import open_store
@@ -162,3 +163,20 @@ async def test_after_a_slow_commit_the_event_loop_does_not_wait_for_the_disk(sto
     monkeypatch.setattr("inlay.store.log.writer.QUICK_COMMIT_S", 3600)
     await store.change(key, appending("on a disk that counts as quick"))
     assert threads[-1] is threading.current_thread()
+
+
+async def test_a_turn_sees_what_other_writes_did_to_its_head_between_two_of_its_own(store):
+    log = TurnLog(store.writer, await claimed_turn(store))
+
+    async def used():
+        return await store.read(lambda connection: quota.bytes_of(connection, 1))
+
+    await log.commit(lambda locked: None)
+    await store.change(log.key, lambda locked: locked.rename("Meanwhile"))
+    assert await log.commit(lambda locked: locked.head.title) == "Meanwhile"
+
+    before = await used()
+    await store.write(lambda transaction: quota._catch_up(transaction, 1))
+    log.append(UserData(), "12345")
+    await log.flush()
+    assert await used() == before + ROW_BYTES + 5

@@ -4,10 +4,12 @@ import hashlib
 import json
 import secrets
 import string
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
+from inlay.core.attachments import Attachment
 from inlay.core.machines import CALL, CallMove, CallState
 from inlay.core.rows import CalledBy, CallStatus, ToolResultData
 
@@ -91,10 +93,17 @@ class OpenCall(BaseModel):
     def move(self, move: CallMove) -> None:
         self.state = CALL.after(self.state, move)
 
-    def result(self, status: CallStatus, *, is_json: bool = False) -> ToolResultData:
-        decision = vars(self.decision) if self.decision else {}
+    def result(
+        self, status: CallStatus, *, is_json: bool = False, attachments: Sequence[Attachment] = ()
+    ) -> ToolResultData:
         return ToolResultData(
-            call_id=self.call_id, name=self.name, by=self.by, status=status, is_json=is_json, **decision
+            call_id=self.call_id,
+            name=self.name,
+            by=self.by,
+            status=status,
+            is_json=is_json,
+            attachments=[*attachments],
+            **(vars(self.decision) if self.decision else {}),
         )
 
 

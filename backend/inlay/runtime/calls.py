@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from inlay.core.attachments import Attachment
@@ -48,6 +49,11 @@ class LocalTool(NamedTuple):
     spec: ToolSpec
     run: Callable[[dict[str, Any], ToolContext], Coroutine[Any, Any, ToolOutput]] | None = None
     timeout_s: float | None = None
+
+
+@cache
+def _data_folder(home: Path, agent: str) -> Path:
+    return home / "data" / agent
 
 
 class Calls:
@@ -224,7 +230,7 @@ class Calls:
             call_id=call.call_id,
             inputs=deepcopy(self._inputs or {}),
             agent=agent,
-            data_folder=turn.resources.config.home / "data" / agent,
+            data_folder=_data_folder(turn.resources.config.home, agent),
             attachments=attached.readers(turn.resources.store, self._log.key, self._attachments or []),
         )
         if tool.run:

@@ -15,9 +15,11 @@ from inlay.store.log import bindings, reading
 from inlay.store.log.inputs import given_inputs
 from inlay.store.log.path import Path
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=str)
+
 
 def digest_of(asked: Any) -> str:
-    return hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest()[:12]
+    return hashlib.sha256(_CANONICAL.encode(asked).encode()).hexdigest()[:12]
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
@@ -27,7 +28,11 @@ MANY_ROWS = 16
 _ADMISSION_LOCK = 0x696E6C61
 _LISTED = {"status", "title", "pinned", "archived", "unseen", "visibility"}
 
-_HEAD = Prepared(select(conversations).where(conversations.c.key == bindparam("key")).with_for_update())
+_LOCKED = select(conversations).where(conversations.c.key == bindparam("key")).with_for_update()
+_HEAD = Prepared(_LOCKED)
+# The quota's catching up leaves the revision as it is, and the fence is never taken on trust.
+_MARKS = ("revision", "counted_bytes", "attempt")
+_STORED_MARKS, _marks_of = Prepared(_LOCKED.with_only_columns(*conversations.c[_MARKS])), attrgetter(*_MARKS)
 _CREATE = Prepared(insert(conversations).returning(conversations.c.key))
 _SAVE = Prepared(update(conversations).where(conversations.c.key == bindparam("which")))
 _APPEND = Prepared(insert(rows))
@@ -62,11 +67,15 @@ def _upsert(dialect: str, table: Table, *changing: str) -> Prepared:
     return Prepared(adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes))
 
 
-def head_from(record: Any) -> Head:
+def _head_with(fields: Any) -> Head:
     """In a fraction of the time that passing 50 keywords takes."""
     head = Head.__new__(Head)
-    vars(head).update(zip(record._fields, record, strict=True))
+    vars(head).update(fields)
     return head
+
+
+def head_from(record: Any) -> Head:
+    return _head_with(zip(record._fields, record, strict=True))
 
 
 def row_size(text: str, data: dict[str, Any] | None) -> int:
@@ -96,13 +105,19 @@ class Transaction:
     def logs(self) -> Iterable["ConversationLog"]:
         return self._logs.values()
 
-    def log(self, key: int) -> "ConversationLog":
-        """Lock and load a conversation. Changes to it are saved when the write ends."""
+    def log(self, key: int, known: Head | None = None) -> "ConversationLog":
+        """Lock and load a conversation. Changes to it are saved when the write ends.
+
+        `known` is its head as an earlier write committed it, and is not read again unless it has changed.
+        """
         if key not in self._logs:
-            record = _HEAD.first(self.connection, key=key)
-            if record is None:
+            if known and _STORED_MARKS.first(self.connection, key=key) == _marks_of(known):
+                head = _head_with(vars(known))
+            elif record := _HEAD.first(self.connection, key=key):
+                head = head_from(record)
+            else:
                 raise no_such_conversation()
-            self._logs[key] = self._open(head_from(record))
+            self._logs[key] = self._open(head)
         return self._logs[key]
 
     def create(self, user_id: int, agent: str, version: int, **fields: Any) -> "ConversationLog":

@@ -4,6 +4,7 @@ from typing import Any
 
 from inlay.core.calls import UNANSWERED, OpenCall, UnknownEffect, after_consent, is_native
 from inlay.core.rows import ToolResultData
+from inlay.core.text import sanitize_text
 from inlay.store.log.conversation import ConversationLog
 from inlay.store.tables.conversations import Head
 
@@ -26,6 +27,7 @@ def close(log: ConversationLog, call: OpenCall, result: ToolResultData, text: st
     """Give a call its one result. A call that got no answer needs no text."""
     head = log.head
     log.append(result, UNANSWERED[result.status] if text is None else text, path=call.path)
-    head.calls = [each for each in head.calls if each["call_id"] != call.call_id]
+    call_id = sanitize_text(call.call_id)  # As it was stored.
+    head.calls = [each for each in head.calls if each["call_id"] != call_id]
     if result.status == "unknown" and (not is_native(call.by) or call.effect):
         head.unknown_effects = [*head.unknown_effects, call.as_effect.model_dump()]

@@ -81,6 +81,7 @@ class TurnLog:
         self._writer = writer
         self._fence = (head.attempt, head.turn)
         self._stored_seq = head.last_seq
+        self._stored_head: Head | None = None
         self._tokens = {"input_tokens": head.input_tokens, "output_tokens": head.output_tokens}
         self._spending = list(head.spending)
         self._asked_at = head.running_since if head.first_token_s is None else None
@@ -150,9 +151,7 @@ class TurnLog:
         is_json: bool = False,
         attachments: Sequence[Attachment] = (),
     ) -> None:
-        call = call.model_copy(update={"call_id": sanitize_text(call.call_id)})
-        result, text = call.result(status, is_json=is_json), sanitize_text(text)
-        result.attachments = [*attachments]
+        result, text = call.result(status, is_json=is_json, attachments=attachments), sanitize_text(text)
         self._step(lambda log: open_calls.close(log, call, result, text))
         self._said_more = True
         self.last_seq += 1
@@ -230,8 +229,10 @@ class TurnLog:
         self._steps, self._fields, self._grown, self._flushes = [], {}, {}, []
         self._slow, self._stored_seq = False, self.last_seq
 
-        def done(_result: Any, error: BaseException | None) -> None:
-            if error is not None and not self.broken.done():
+        def done(head: Head | None, error: BaseException | None) -> None:
+            if error is None:
+                self._stored_head = head or self._stored_head
+            elif not self.broken.done():
                 self.broken.set_result(error)
             for flushed in flushes:
                 if flushed.cancelled():
@@ -255,8 +256,8 @@ class TurnLog:
         if not (steps or fields or streamed):
             return Write(self.key, done, fence=self._fence, chunks=chunks)
 
-        def work(transaction: Transaction) -> None:
-            log = transaction.log(self.key)
+        def work(transaction: Transaction) -> Head:
+            log = transaction.log(self.key, self._stored_head)
             head = log.head
             if (head.attempt, head.turn) != self._fence or head.status != "running":
                 raise Superseded
@@ -268,5 +269,6 @@ class TurnLog:
                 INSERT_CHUNKS.run(transaction.connection, *chunks)
             for step in steps:
                 step(log)
+            return head
 
         return Write(self.key, done, work, slow)
