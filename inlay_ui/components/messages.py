@@ -47,7 +47,8 @@ def _web_source(source: Any) -> rx.Component:
     """An imported row may hold any address."""
     url = rx.cond(source["url"], f"{source['url']}", "").to(str)
     link = rx.el.a(
-        f"[{source['number']}] {rx.cond(source['title'], source['title'], url)}",
+        rx.cond(source["number"], f"[{source['number']}] ", ""),
+        f"{rx.cond(source['title'], source['title'], url)}",
         href=url,
         title=url,
         target="_blank",

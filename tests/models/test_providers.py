@@ -237,6 +237,6 @@ async def test_a_provider_on_chat_completions_tells_a_whole_reply_from_half(prov
         script = provider.script([text, note, piece({}, reason), Raw("data: [DONE]\n\n"), End()])
         reply = await model.complete(asking(script.key), Sink())
         assert reply.outcome == "done"
-        assert reply.citations == [{"number": 1, "url": "https://example.org/", "title": "Page"}]
+        assert reply.citations == [{"number": 0, "url": "https://example.org/", "title": "Page"}]
     with pytest.raises(TurnFailure, match="ended its reply early"):
         await model.complete(asking(provider.script([text, End()]).key), Sink())

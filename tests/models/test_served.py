@@ -129,9 +129,9 @@ async def test_a_providers_citations_are_kept_with_their_numbers(model, member):
     notes = [Raw(chunk({"annotations": [url_citation(url, "Leek")]})) for url in (urls[1], *urls)]
     snapshot = await member.at_rest(await member.start(model.script(["Soup.", *notes]).key))
     [answer] = of_kind(snapshot, "assistant")
-    assert answer["data"]["citations"] == [{"number": 1, "url": urls[1], "title": "Leek"}]
+    assert answer["data"]["citations"] == [{"number": 0, "url": urls[1], "title": "Leek"}]
     path = f"/api/conversations/{snapshot['conversation']['id']}/export?format=markdown"
-    assert f"```text\n[1] Leek\n{urls[1]}\n```" in (await member.request("GET", path)).text
+    assert f"```text\nLeek\n{urls[1]}\n```" in (await member.request("GET", path)).text
 
 
 async def test_with_tools_the_reasoning_of_an_answer_goes_back_too(server, model, member):

@@ -6,8 +6,8 @@ from collections import Counter
 
 from playwright.async_api import expect
 
-from tests.pages.driving import entry, import_messages, replies
-from tests.support.model_server import Gate
+from tests.pages.driving import answered, entry, import_messages, replies
+from tests.support.model_server import Gate, Raw, chunk, url_citation
 
 # A drawing as brief markup: a formula is <m>, around the characters that were typeset.
 OUTLINE = """(root) => {
@@ -71,6 +71,7 @@ DRAWN = {
     ),
     "1\\. a\\_b \\*c\\* \\#1 \\<d\\>\\\n\\- \\_\\_e\\_\\_": "1. a_b *c* #1 <d>⏎- __e__",
     "¯\\\\\\_(ツ)\\_/¯ ¯\\\\_(ツ)_/¯": "¯\\_(ツ)_/¯ ¯\\_(ツ)_/¯",
+    "A lone \\* is a star": "A lone * is a star",
     "ls \\\n-l": "ls \\⏎-l",
     "- [ ] a\n- [x] **b**\n- [y] c\n- \\[ ] d": "<li>☐a<li>☑<strong>b</strong><li>[y] c<li>[ ] d",
     "**Total**5 and **x**2": "<strong>Total</strong>5 and <strong>x</strong>2",
@@ -241,3 +242,11 @@ async def test_only_a_number_that_has_a_source_is_linked_and_a_summary_is_a_card
     await expect(reply.get_by_role("link").first).to_have_attribute("href", "https://example.org/1")
     await page.get_by_text("Summary of earlier messages").click()
     await expect(page.locator("details strong")).to_be_visible()
+
+
+async def test_an_annotated_page_is_listed_and_no_number_in_the_text_links_to_it(visit, user, model):
+    notes = [url_citation(f"https://example.org/{name}", name) for name in ("Leek", "Pea")]
+    script = model.script(["Take a[0], a[1] and [1, 2].", Raw(chunk({"annotations": notes}))])
+    page = await visit(user, f"/c/{await answered(user, script.key)}")
+    await expect(replies(page).locator(".web-source")).to_have_count(2)
+    assert await replies(page).get_by_role("link").all_inner_texts() == ["Leek", "Pea"]

@@ -5,7 +5,7 @@ const NUMBERS = /\[\d{1,6}(?:, ?\d{1,6}){0,20}\](?!\()/y;
 
 function sourceOf(number, { citations, references }) {
   const defined = references?.[number];
-  return citations?.find((each) => each.number === Number(number)) ?? (defined && { url: defined.href, title: defined.title });
+  return citations?.find((each) => each.number && each.number === Number(number)) ?? (defined && { url: defined.href, title: defined.title });
 }
 
 /** Before links, to which `[1][2]` would be one link that says "1". */

@@ -106,7 +106,7 @@ class AssistantData(StepRow):
     origin: str | None = None
     """Which model that is, as no other may be sent them."""
     citations: list[dict[str, Any]] = []
-    """The sources that the text names as [number]."""
+    """The reply's sources. The text names each as [number], unless that is 0."""
 
 
 class ReasoningData(RowData):

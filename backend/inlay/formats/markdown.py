@@ -112,7 +112,8 @@ def _section(row: Row) -> str:
 def _source(cited: Any) -> str:
     """A web page or a passage. An imported row may hold anything."""
     if isinstance(cited, dict) and (url := cited.get("url")):
-        return "\n\n" + _fenced(f"[{cited.get('number')}] {cited.get('title', '')}\n{url}")
+        marker = f"[{number}] " if (number := cited.get("number")) else ""
+        return "\n\n" + _fenced(f"{marker}{cited.get('title', '')}\n{url}".lstrip())
     with suppress(ValidationError):
         source = Source.model_validate(cited)
         return "\n\n" + _fenced(f"[{source.number}] {source.place}\n{source.text}")

@@ -9,11 +9,11 @@ from inlay.core.text import sanitize_json
 MAX_CITATIONS = 200
 
 
-def numbered(pages: Iterable[tuple[Any, Any]]) -> list[dict[str, Any]]:
-    """From addresses and titles. Perplexity's text cites them by their place in the list."""
+def of_pages(pages: Iterable[tuple[Any, Any]], *, numbered: bool = False) -> list[dict[str, Any]]:
+    """From addresses and titles. Only Perplexity's text cites them by their place in the list."""
     return sanitize_json(
         [
-            {"number": number, "url": url, **({"title": str(title)} if title else {})}
+            {"number": number if numbered else 0, "url": url, **({"title": str(title)} if title else {})}
             for number, (url, title) in enumerate(islice(pages, MAX_CITATIONS), 1)
             if isinstance(url, str) and url.startswith(("http://", "https://"))
         ]

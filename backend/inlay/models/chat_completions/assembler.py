@@ -108,7 +108,8 @@ class Assembler:
             if calls or (self._has_tools and name == "reasoning_content"):
                 extra[name] = "".join(pieces)
         fault = "a malformed tool call" if "malformed" in reason or "unexpected_tool" in reason else None
-        cited = citations.numbered(_listed_pages(self._sources) or self._annotated.items())
+        listed = _listed_pages(self._sources)
+        cited = citations.of_pages(listed or self._annotated.items(), numbered=bool(listed))
         return ModelReply(outcome, calls, self._usage, sanitize_json(extra), cited, fault)
 
     def _take(self, delta: dict[str, Any]) -> None:

@@ -114,7 +114,7 @@ def reply_of(response: ai.ModelResponse) -> ModelReply:
             layout.append({"call": True})
             arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
             calls.append(RequestedCall(part.tool_call_id, part.tool_name, sanitize_text(arguments), marks))
-    reply = ModelReply(outcome, usage=usage_of(response.usage), citations=citations.numbered(pages.items()))
+    reply = ModelReply(outcome, usage=usage_of(response.usage), citations=citations.of_pages(pages.items()))
     # Calls and reasoning that were cut short may be incomplete, so none of them runs or goes back.
     if outcome == "done":
         reply.calls = calls

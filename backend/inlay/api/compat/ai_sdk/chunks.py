@@ -161,8 +161,8 @@ def _value(text: str) -> Any:
 
 
 def _sources(row: Row) -> Iterator[Chunk]:
-    for citation in row.data.get("citations", ()):
-        source = {"sourceId": f"{row.seq}-{citation.get('number')}", "providerMetadata": {"inlay": citation}}
+    for index, citation in enumerate(row.data.get("citations", ())):
+        source = {"sourceId": f"{row.seq}-{index}", "providerMetadata": {"inlay": citation}}
         if isinstance(name := citation.get("document"), str):
             title = f"{name}, page {citation['page']}" if citation.get("page") else name
             yield {
