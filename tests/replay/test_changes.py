@@ -222,6 +222,14 @@ async def test_an_export_is_a_regression_set_on_an_empty_home(server, member, to
     assert done.returncode == 1 and "Conversation 1 of the file cannot be read: Row 1: state" in done.stderr
 
 
+async def test_a_replay_of_no_turns_does_not_pass(server, tally, replays, tmp_path):
+    shop = Shop(server, tally)
+    (file := tmp_path / "agent.yaml").write_text(shop.changed())
+    done = server.cli("replay", file, check=False)
+    assert done.returncode == 1 and f"No turn of {shop.id} that has ended is stored" in done.stderr
+    assert not (await replays.run(shop.changed())).passed
+
+
 async def test_code_keeps_its_order_only_where_it_had_waited(server, member, tally, replays):
     code = """
         @inlay.agent(replayable=True)

@@ -61,10 +61,13 @@ def replay(
         wanted = checked(NewReplay, source=source.text, filename=source.filename, **which)
         async with prepare(resources, caller, wanted, source.code, export) as prepared:
             guess = await prepared.estimate()
-            if not guess.turns and (export or marked or conversation):
-                raise Invalid(
-                    f"None of those is a turn of {guess.agent} that has ended, so nothing was tried."
+            if not guess.turns:
+                cause = (
+                    f"None of those is a turn of {guess.agent} that has ended"
+                    if export or marked or conversation
+                    else f"No turn of {guess.agent} that has ended is stored in this home"
                 )
+                raise Invalid(f"{cause}, so nothing was tried.")
             size = f"{_count(guess.turns, 'turn')} of {_count(guess.conversations, 'conversation')}"
             print(f"{guess.agent}: {size} to replay, with about {_spent(guess.usage, guess.cost)}.")
             if estimate and as_json:

@@ -94,8 +94,8 @@ class Report(Progress):
 
     @property
     def passed(self) -> bool:
-        """Not if every turn was skipped, since a check in CI could then never fail."""
-        if self.error or (self.skipped and not self.turns):
+        """Not if no turn was replayed, since a check in CI could then never fail."""
+        if self.error or not self.turns:
             return False
         return all(each.verdict in ("same", "reply_changed") for each in self.turns)
 
