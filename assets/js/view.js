@@ -64,12 +64,24 @@ export function keepScroll(element) {
   return () => (element.onscroll = null);
 }
 
-// Its search box would also lose what was typed just before, which `setViewSoon` has yet to store.
+// Its search box would also lose the focus, and what was typed just before, which `setViewSoon` has yet to store.
 let keptWords = "";
+let keptCaret;
 export function keepWords(input) {
   if (keptWords) input.value = keptWords;
-  return () => (keptWords = input.value);
+  if (keptCaret) {
+    input.focus();
+    input.setSelectionRange(...keptCaret);
+  }
+  return () => {
+    keptWords = input.value;
+    keptCaret = input === document.activeElement && [input.selectionStart, input.selectionEnd, input.selectionDirection];
+    queueMicrotask(() => (keptCaret = null)); // The next page may have no sidebar.
+  };
 }
+
+/** Whether a box that appears may take the focus. */
+export const isFocusFree = () => typeof document === "undefined" || !document.activeElement?.matches("[type=search]");
 
 // A shortcut presses whichever control declares it, so it works exactly when that control is on offer.
 function pressShortcut(event) {

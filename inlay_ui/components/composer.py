@@ -51,7 +51,7 @@ def _form(scope: Any, on_submit: Any, menu: Any, buttons: Any, fields: Any = Non
         aria_label="Message",
         placeholder="Write a message",
         rows=1,
-        auto_focus=True,
+        auto_focus=call("view.isFocusFree").to(bool),
         custom_attrs={
             # Without one, React copies the text into the document at each key, and Chromium's autofill
             # then searches all of that for labels again.

@@ -199,3 +199,27 @@ async def test_shortcuts_reach_the_main_actions_without_a_mouse(visit, user, mod
     await page.keyboard.press("Control+Shift+O")
     await expect(page).to_have_url("/")
     await expect(composer(page)).to_be_focused()
+
+
+async def test_the_search_box_keeps_its_focus_and_caret_when_the_page_changes(visit, user):
+    await answered(user, "Leek soup")
+    page = await visit(user)
+    await entry(page, "Leek soup").get_by_role("link").click()
+    await expect(replies(page)).to_have_count(1)
+    search = page.get_by_role("searchbox")
+    await search.press_sequentially("Lk")
+    await page.keyboard.press("ArrowLeft")
+
+    for change_page, shown, words in ((page.go_back, 0, "Lek"), (page.go_forward, 1, "Leek")):
+        await change_page()
+        await expect(replies(page)).to_have_count(shown)
+        await expect(composer(page)).to_be_visible()
+        await page.keyboard.type("e")
+        assert [await box.input_value() for box in (search, composer(page))] == [words, ""]
+
+    await page.keyboard.press("Control+Shift+O")
+    await expect(replies(page)).to_have_count(0)
+    await expect(composer(page)).to_be_focused()
+    await entry(page, "Leek soup").get_by_role("link").click()
+    await expect(replies(page)).to_have_count(1)
+    await expect(composer(page)).to_be_focused()
