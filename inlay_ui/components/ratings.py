@@ -47,10 +47,11 @@ def thumbs(seq: rx.Var[int]) -> rx.Component:
             f"thumbs-{thumb}", label, extra_class="thumb", aria_pressed=pressed, on_click=rate
         )
 
-    note = kit.button(
-        rx.cond(rating.note, "Edit note", "Add a note"),
-        look="quiet",
-        on_click=[*ask(_NOTE, rating), action("view.focus", f"#{_NOTE} textarea")],
+    write = [*ask(_NOTE, rating), action("view.focus", f"#{_NOTE} textarea")]
+    note = rx.cond(
+        rating.note,
+        kit.icon_button("message-square-text", "Edit note", on_click=write),
+        kit.icon_button("message-square-plus", "Add a note", on_click=write),
     )
     return rx.fragment(*(button(*each) for each in THUMBS.items()), rx.cond(rating, note))
 

@@ -49,3 +49,18 @@ async def test_from_a_thumb_to_the_request(visit, site, user, model):
     copied = json.loads(await console.evaluate("navigator.clipboard.readText()"))
     assert all(copied[part] == script.requests[0].body[part] for part in ("model", "messages", "tools"))
     assert await accessibility_findings(console) == []
+
+
+async def test_on_a_phone_a_rated_replys_controls_stay_on_one_line(visit, start_server, model):
+    server = start_server(model.toml("other", selectable=True), pages=True)
+    user = server.person()
+    phone = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
+    page = await visit(user, f"/c/{await answered(user, 'Hello')}", server=server, **phone)
+    await button(page, "Regenerate").click()
+    await expect(page.get_by_role("group", name="Branches")).to_have_text("2/2")
+    await button(page, "Bad reply").click()
+    await expect(button(page, "Add a note")).to_be_visible()
+
+    boxes = [await each.bounding_box() for each in await replies(page).get_by_role("button").all()]
+    assert len(boxes) == 9 and len({box["y"] for box in boxes}) == 1
+    assert all(box["width"] >= 32 and box["x"] + box["width"] <= 390 for box in boxes)
