@@ -62,9 +62,11 @@ def _web_source(source: Any) -> rx.Component:
 def reply(row: rx.vars.ObjectVar[Row], read_only: rx.Var[bool]) -> rx.Component:
     data: Any = row.data
     cause = rx.Var.create(_CAUSES).get(data["cause"].to(str), "Interrupted")
+    # A shared row has no `data`, and lists by itself those that are public.
+    sources = (data["citations"] | row.to(dict[str, Any])["web_sources"]).to(list[dict[str, Any]])
     article = rx.el.article(
-        Markdown.create(text=row.text, open=row.state == "open", citations=data["citations"]),
-        rx.cond(data["citations"], rx.foreach(data["citations"].to(list[dict[str, Any]]), _web_source)),
+        Markdown.create(text=row.text, open=row.state == "open", citations=sources),
+        rx.cond(sources, rx.foreach(sources, _web_source)),
         rx.el.div(
             rx.cond(row.state == "interrupted", kit.badge(cause, tone="warning")),
             rx.cond(

@@ -5,6 +5,7 @@ import re
 import httpx
 from playwright.async_api import expect
 
+from tests.knowledge.folders import answering_from
 from tests.pages.console import MARKUP, lines, link
 from tests.pages.driving import (
     accessibility_findings,
@@ -18,6 +19,7 @@ from tests.pages.driving import (
     replies,
     say,
 )
+from tests.support.model_server import Raw, chunk, url_citation
 
 SIGN_IN = re.compile("/signin")
 
@@ -110,3 +112,26 @@ async def test_a_link_for_anyone_opens_nothing_else_and_ends_with_the_setting(vi
         while (await user.ok("GET", "/api/shares"))["public_allowed"]:
             await stranger.wait_for_timeout(100)
         assert [(await http.get(each)).status_code for each in (share, public)] == [401, 303]
+
+
+async def test_a_link_and_its_copy_list_web_sources_but_no_passage(visit, site, user, model, tmp_path):
+    _, agent = answering_from(site, tmp_path, {"PRIVATE.md": "A refund is PRIVATE."})
+    script = model.script(
+        ["Soon [1].", Raw(chunk({"annotations": [url_citation("https://example.org/a", MARKUP)]}))],
+        Raw(chunk({"content": "Later [9]."}) | {"citations": [*[None] * 8, "https://example.org/b"]}),
+    )
+    conversation = await answered(user, f"A refund? {script.key}", agent)
+    assert "PRIVATE" in str((await user.chat(conversation, script.key))["rows"])
+    share, colleague = await user.do(conversation, "shares"), site.person()
+    reader = await visit(colleague, share["url"])
+    sources = [MARKUP, "[9]", "[9] https://example.org/b"]
+
+    await expect(replies(reader).get_by_role("link")).to_have_text(sources)
+    await expect(link(reader, MARKUP)).to_have_attribute("href", "https://example.org/a")
+    await expect(button(reader, "[1]")).to_have_count(0)
+    assert "PRIVATE" not in str(await colleague.ok("GET", f"/api/shares/{share['id']}"))
+
+    await button(reader, "Copy to my chats").click()
+    assert "PRIVATE" not in str(await colleague.snapshot(await opened(reader)))
+    await expect(button(reader, "Edit")).to_have_count(2)
+    await expect(replies(reader).get_by_role("link")).to_have_text(sources)

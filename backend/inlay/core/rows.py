@@ -3,10 +3,11 @@
 A new kind of row is a subclass of `RowData`, named in `Kind` and `Payload`.
 """
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from inlay.core.attachments import Attachment
 from inlay.core.changes import FileChange, NotStored
@@ -316,6 +317,12 @@ def payload_of(kind: Kind, data: dict[str, Any] | None) -> Payload:
     return PAYLOADS[kind].model_validate(data or {})
 
 
+class WebSource(BaseModel):
+    number: int = 0
+    url: str = Field(pattern="^https?://")
+    title: str | None = Field(default=None, exclude_if=lambda title: not title)
+
+
 class Row(BaseModel):
     """One recorded fact. `path` is "" for the agent itself and "outer/inner" for a subagent's nodes."""
 
@@ -335,6 +342,15 @@ class Row(BaseModel):
     @property
     def attachments(self) -> list[Attachment]:
         return attachments_in(self.kind, self.data)
+
+    @property
+    def web_sources(self) -> list[WebSource]:
+        """A reply's citations but for its passages. An imported row may hold anything."""
+        sources = []
+        for each in self.data.get("citations", ()) if self.kind == "assistant" else ():
+            with suppress(ValidationError):
+                sources.append(WebSource.model_validate(each))
+        return sources
 
 
 def attachments_in(kind: str, data: dict[str, Any]) -> list[Attachment]:

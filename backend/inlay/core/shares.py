@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from inlay.core.attachments import Attachment
 from inlay.core.requests import Name, Request
+from inlay.core.rows import WebSource
 
 SharedKind = Literal["user", "assistant"]
 LINKS_PER_CONVERSATION = 100
@@ -47,6 +48,7 @@ class SharedRow(BaseModel):
     text: str
     attachments: list[Attachment] = Field(default=[], exclude_if=lambda files: not files)
     """A message's. Of an image there is only the scaled copy, which has no metadata."""
+    web_sources: list[WebSource] = Field(default=[], exclude_if=lambda sources: not sources)
 
 
 class Shared(BaseModel):

@@ -83,8 +83,9 @@ def of_share(records: IO[bytes], rules: Rules) -> Iterator[Piece]:
         if isinstance(record, FilePiece):
             transcript.file_pieces.append(record, len(record.data))
         else:
-            for kind, text, attachments in record:
-                dialogue.keep(kind, text, attachments=attachments)
+            for row in record:
+                data = {"attachments": row.get("attachments"), "citations": row.get("web_sources")}
+                dialogue.keep(row["kind"], row["text"], **data)
     if not transcript.rows:
         raise Invalid("The link shows no messages, so there is nothing to copy.")
     arrival = transcript.finish()

@@ -131,7 +131,7 @@ async def copy(
 
         add((agent or installation.ASSISTANT.id, page.title))
         while True:
-            add([(row.kind, row.text, [each.model_dump() for each in row.attachments]) for row in page.rows])
+            add([row.model_dump() for row in page.rows])
             for seq in [row.seq for row in page.rows if row.attachments]:
                 for held in await _files_at(resources, caller, name, seq):
                     if held.id not in copied:
