@@ -129,9 +129,8 @@ def composer(conversation_id: rx.Var[str]) -> rx.Component:
     def send(interrupt: bool) -> list[Any]:
         return _submit(scope, Chat.send(scope, draft(scope), interrupt))
 
-    while_running = rx.fragment(
-        rx.cond(has_content(scope), kit.button("Stop and send", on_click=send(True))), stop_button()
-    )
+    correct = kit.button("Stop and send", class_name="button stop-and-send", on_click=send(True))
+    while_running = rx.fragment(rx.cond(has_content(scope), correct), stop_button())
     otherwise = rx.fragment(rx.cond(status == "awaiting_tool", stop_button("")), _send_button(scope))
     return _form(
         scope,

@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from tests.pages.agents import publish
 from tests.pages.driving import answered, button, composer, entry, opened, questions, replies, say, until_true
+from tests.support.model_server import Gate
 from tests.support.person import texts
 
 MIB = 1024 * 1024
@@ -197,3 +198,11 @@ async def test_a_draft_goes_with_its_conversation_wherever_that_is_deleted(visit
     await until_true(page, "!JSON.stringify(localStorage).includes('Secret')")
     await page.reload()
     await expect(composer(page)).to_have_value("Other words")
+
+
+async def test_on_a_phone_there_is_room_to_type_while_a_reply_runs(visit, user, model):
+    conversation = await user.start(model.script(["Endless", Gate()]).key)
+    page = await visit(user, f"/c/{conversation}", viewport={"width": 390, "height": 700})
+    await composer(page).fill("No, I meant the other one")
+    await expect(button(page, "Stop and send")).to_be_visible()
+    assert (await composer(page).bounding_box())["width"] >= 300
