@@ -57,6 +57,11 @@ export function attachChosen({ target: input }, scope, rules) {
   input.value = "";
 }
 
+/** A long list scrolls, and the message would be sent without a file whose refusal nobody saw. */
+export function showRefusal(alert) {
+  alert?.closest("li").scrollIntoView({ block: "nearest" });
+}
+
 export function removeFile(scope, { key, id }) {
   const request = requests.get(key);
   editDraft(scope, { files: draftOf(scope).files.filter((each) => each.key !== key) });

@@ -46,9 +46,10 @@ def draft_file(scope: rx.Var[str], file: rx.vars.ObjectVar[DraftFile]) -> rx.Com
         _named(entry, kit.muted(rx.cond(sent < 1, f"Uploading, {round(sent * 100)}%", "Reading…"))),
         rx.el.progress(value=sent, aria_label=f"Uploading {entry.name}"),
     )
-    failed = rx.fragment(
-        kit.icon("circle-alert", 20), _named(entry, rx.el.span(problem, class_name="muted", role="alert"))
+    alert = rx.el.span(
+        problem, class_name="muted", role="alert", custom_attrs={"ref": exported("attachments.showRefusal")}
     )
+    failed = rx.fragment(kit.icon("circle-alert", 20), _named(entry, alert))
     return rx.el.li(
         rx.cond(entry.id, arrived, rx.cond(sent >= 0, under_way, failed)),
         kit.icon_button("x", f"Remove {entry.name}", on_click=action("attachments.removeFile", scope, entry)),

@@ -152,3 +152,13 @@ async def test_images_load_without_moving_the_text_also_from_tools_and_in_a_shar
 
     reader = await visit(site.person(), (await user.do(conversation, "shares", {}))["url"])
     await until_true(reader, f"{loaded} === 1")
+
+
+async def test_a_refusal_is_in_sight_however_many_files_come_before_it(visit, user):
+    page = await visit(user, viewport={"width": 390, "height": 700})
+    notes = {f"The notes of the meeting in week {week}.txt": b"Leeks, week %d" % week for week in range(6)}
+    await expect(composer(page)).to_be_focused()
+    await hand_over(composer(page), "drop", notes | {"song.mp3": b"ID3\0\0\0\1\2"})
+    refusal = in_draft(page).get_by_role("alert")
+    await expect(refusal).to_contain_text("song.mp3")
+    await expect(refusal).to_be_in_viewport(ratio=0.95)
