@@ -47,7 +47,7 @@ def _web_source(source: Any) -> rx.Component:
     """An imported row may hold any address."""
     url = rx.cond(source["url"], f"{source['url']}", "").to(str)
     link = rx.el.a(
-        rx.cond(source["number"], f"[{source['number']}] ", ""),
+        rx.cond(source["number"], f"[{source['number']}] ", kit.icon("globe", 12)),
         f"{rx.cond(source['title'], source['title'], url)}",
         href=url,
         title=url,

@@ -43,8 +43,8 @@ def share_dialog(conversation_id: Any) -> rx.Component:
         _DIALOG,
         "Share this conversation",
         kit.muted(
-            "A link shows its title, your messages with their files, and the replies, as they are now. "
-            "Reasoning, tool calls, other branches and anything later stay private."
+            "A link shows its title, your messages with their files, and the replies with their web sources, "
+            "as they are now. Reasoning, tool calls, other branches and anything later stay private."
         ),
         rx.el.form(
             rx.cond(
