@@ -8,7 +8,7 @@ from inlay.core.errors import Invalid
 from inlay.service import knowledge
 from tests.data.samples import imported, newest
 from tests.knowledge.folders import agent_file, answering_from, fill, sync
-from tests.support.model_server import Call, HttpError
+from tests.support.model_server import Call, HttpError, Raw, chunk
 from tests.support.person import of_kind, refusal, texts
 
 REFUND = {
@@ -142,3 +142,11 @@ async def test_a_small_model_without_tools_gets_the_passages_that_fit(start_serv
     assert 0 < len(stored["passages"]) < 3 and "by words alone" in stored["notice"]
     assert all(each["text"] in script.requests[-1].prompt for each in stored["passages"])
     assert [each["number"] for each in citations(snapshot)] == [1]
+
+
+async def test_a_providers_page_gives_up_a_number_that_a_passage_has(server, member, model, tmp_path):
+    _, agent = answering_from(server, tmp_path)
+    pages = {"citations": ["https://example.org/a"]}
+    script = model.script(Raw(chunk({"content": "Two weeks [1]."}) | pages))
+    snapshot = await member.at_rest(await member.start(f"When do I get a refund? {script.key}", agent))
+    assert citations(snapshot) == [REFUND, {"number": 0, "url": "https://example.org/a"}]

@@ -7,7 +7,7 @@ name another passage.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
@@ -126,10 +126,8 @@ class Sources:
         """Give the reply its citations, and its searches their results."""
         cited = [self._citable[number] for number in cited_numbers(text) if number in self._citable]
         # The provider's own sources stay, but a number names one thing.
-        free = count(max([0, *self._citable, *(each["number"] for each in reply.citations)]) + 1)
         pages = [
-            each | {"number": next(free)} if each["number"] in self._citable else each
-            for each in reply.citations
+            each | {"number": 0} if each["number"] in self._citable else each for each in reply.citations
         ]
         reply.citations = cited + pages
         for call in reply.calls:
