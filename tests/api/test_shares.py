@@ -4,7 +4,7 @@ import httpx
 
 from tests.sdk.helpers import connect
 from tests.support.agents import llm, publish, user_turn
-from tests.support.model_server import Call, Gate, Reasoning
+from tests.support.model_server import Call, Gate, Raw, Reasoning, chunk, url_citation
 from tests.support.person import of_kind, refusal, texts
 
 
@@ -130,3 +130,13 @@ async def test_a_title_does_not_quote_another_branch_unless_its_owner_chose_it(m
 
     assert [await shared_title(branch=seq) for seq in (1, edited)] == ["Plain", "PRIVATE"]
     assert [await shared_title(title="Mine"), await shared_title(branch=1)] == ["Mine", "Mine"]
+
+
+async def test_web_sources_count_toward_the_size_of_a_links_page(member, model):
+    cited = Raw(chunk({"content": "See.", "annotations": [url_citation("https://example.org", "x" * 2**19)]}))
+    conversation = await member.start(model.script(cited).key)
+    await member.at_rest(conversation)
+    for _ in range(9):
+        await member.chat(conversation, model.script(cited).key)
+    page = await member.ok("GET", f"/api/shares/{(await member.do(conversation, 'shares'))['id']}")
+    assert (len(page["rows"]), page["has_later"]) == (16, True)

@@ -3,6 +3,7 @@
 import secrets
 from typing import Any, get_args
 
+from pydantic_core import to_json
 from sqlalchemy import Connection, delete, func, insert, select
 
 from inlay.core.attachments import Attachment
@@ -73,7 +74,7 @@ def page(connection: Connection, link: Any, after_seq: int, limit: int) -> Share
         if (attached := _shown_of(connection, link, row)) or row.text:
             rows.append(SharedRow.model_validate(row, from_attributes=True))
             rows[-1].attachments = attached
-            room -= len(row.text.encode()) + ATTACHMENT_BYTES * len(attached)
+            room -= len(to_json(rows[-1])) + ATTACHMENT_BYTES * len(attached)
     return Shared(title=link.title, rows=rows, has_later=False)
 
 
