@@ -1,4 +1,5 @@
 import functools
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,8 @@ def pytest_configure(config):
     patch = pytest.MonkeyPatch()
     patch.setattr(providers, "_get_local_constants", lambda: providers._local_constants)
     config.add_cleanup(patch.undo)
+    # A script's background job ignores Ctrl-C, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
