@@ -91,7 +91,7 @@ async def start_turns(people: list[Person], count: int, rate: int) -> None:
 async def signed_in(browser: Browser, server: Server, operator: Person) -> BrowserContext:
     context = await browser.new_context(base_url=server.url)
     await context.add_init_script(NOTE_FIRST_ROW)
-    await context.request.get(await asyncio.to_thread(server.link, operator.name), max_redirects=0)
+    await context.request.post(await asyncio.to_thread(server.link, operator.name), max_redirects=0)
     return context
 
 
