@@ -94,8 +94,10 @@ async def test_a_write_leaves_its_search_terms_for_the_chore_to_index(tmp_path):
         search.add_terms(transaction.connection, 1, documents, [])
 
     async with open_store(config_for(tmp_path, url)) as store:
-        await store.write(add)
-        assert query(url, waiting_pages)[0][0] > 100
+        # As much as a quick import adds between two rounds of the chore: over 80 MB, in pages of 8 KB.
+        for _ in range(70):
+            await store.write(add)
+        assert query(url, waiting_pages)[0][0] > 10_000
         await store.write(add)
         await search.settle(store)
         assert query(url, waiting_pages) == [(0,)]

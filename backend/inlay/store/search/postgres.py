@@ -9,8 +9,6 @@ from inlay.store.db.database import run_on_driver
 
 # A lexeme may have 2 KB, at up to four bytes a character.
 TERM_LENGTH = 100
-PENDING_KIB = 64 * 1024
-"""New terms wait in a list for `settle`. A write that passes this size stands still to do that itself."""
 _SETTLE_LOCK = 0x696E6C73
 _OVERLONG = re.compile(f" ([^ ]{{{TERM_LENGTH}}})[^ ]+")
 
@@ -20,8 +18,7 @@ def create(connection: Connection) -> None:
         "CREATE TABLE search_entries (conversation bigint NOT NULL, seq integer NOT NULL,"
         " user_id integer NOT NULL, terms tsvector NOT NULL)",
         "CREATE INDEX search_entries_by_row ON search_entries (conversation, seq)",
-        "CREATE INDEX search_entries_by_term ON search_entries USING gin (terms)"
-        f" WITH (gin_pending_list_limit = {PENDING_KIB})",
+        "CREATE INDEX search_entries_by_term ON search_entries USING gin (terms)",
     ):
         connection.exec_driver_sql(statement)
 

@@ -8,4 +8,5 @@ down_revision = "0018"
 
 def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
-        op.execute("ALTER INDEX search_entries_by_term SET (gin_pending_list_limit = 65536)")
+        # In KiB. A write that passes it does the chore itself, and every live reply waits for that.
+        op.execute("ALTER INDEX search_entries_by_term SET (gin_pending_list_limit = 1048576)")
