@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 
 from inlay.core.position import Frame
-from inlay.store import imports, quota, search
+from inlay.store import imports, listing, quota, search
 from inlay.store.log import branching, model_rows, reading
 from inlay.store.log.path import Path
 from inlay.store.store import open_store
-from inlay.store.tables.conversations import conversations
 from tests.support.databases import config_for, query, shared_postgres
 from tests.support.logs import claimed_turn
 
@@ -25,7 +24,7 @@ COPY_CONVERSATION = """
             jsonb_build_object('key', n, 'id', n, 'updated_at', n, 'counted_bytes', NULL, 'import_key', n)
         ) AS later
 """
-SHOWN = conversations.c.visibility == "shown"
+SHOWN = listing.shown_to(1)
 ENTRIES_READ = """
     SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
     WHERE relnamespace = 'public'::regnamespace

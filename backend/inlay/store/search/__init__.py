@@ -11,7 +11,7 @@ from inlay.core.conversations import Hit
 from inlay.core.search_terms import BATCH_COST as BATCH_COST
 from inlay.core.search_terms import LONG_COST, Document, Query, is_long, terms_of
 from inlay.core.search_terms import cost as _cost_of_terms
-from inlay.store.db.prepared import among
+from inlay.store.db.prepared import looking_up
 from inlay.store.log import texts
 from inlay.store.log.texts import SEARCHED_KINDS as SEARCHED_KINDS
 from inlay.store.search import long_texts, sqlite
@@ -160,8 +160,8 @@ def _newest_matches(
 ) -> list[tuple[int, int]]:
     """A common word is in enough of the newest conversations, and any other has few matches to sort."""
     key, updated_at = conversations.c.key, conversations.c.updated_at
-    newest = select(updated_at, key).where(conversations.c.user_id == user_id, narrow)
-    newest = newest.order_by(updated_at.desc(), key.desc())
+    own = select(updated_at, key).where(conversations.c.user_id == user_id, narrow)
+    newest = own.order_by(updated_at.desc(), key.desc())
     size = wanted
     while size <= wanted * WIDEST_WINDOW:
         # The history's index keeps archived conversations apart, so each kind is read in its own order.
@@ -175,12 +175,9 @@ def _newest_matches(
         # Half as many again as it would take at this rate.
         size = math.ceil(1.5 * size * wanted / max(len(found), 1))
     seqs = _match(connection, user_id, query, None)
-    # Adding 0 keeps the planner from walking all of the user's conversations in order.
-    matching = select(key).where(among(key, "keys"), conversations.c.user_id + 0 == user_id, narrow)
-    keys = connection.scalars(
-        matching.order_by(updated_at.desc(), key.desc()).limit(wanted), {"keys": list(seqs)}
-    )
-    return [(each, seqs[each]) for each in keys]
+    matching = looking_up(own, key, "keys", connection.dialect.name)
+    newest = matching.order_by(*(each.desc() for each in matching.selected_columns)).limit(wanted)
+    return [(each, seqs[each]) for _, each in connection.execute(newest, {"keys": list(seqs)})]
 
 
 def rebuild(connection: Connection) -> None:
